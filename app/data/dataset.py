@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.common.disk import sync
-from app.data.scanning import row_chunks
+from app.data.scanning import release_pages, row_chunks
 from app.data.spelling import ClassIndex, DecimalMark, sorted_labels
 from app.data.zones import Seconds, offset_label
 from app.errors import Refusal
@@ -272,6 +272,10 @@ class Dataset:
             raise Refusal(f"The dataset has no `{split}` split. {suggest(split, self.splits)}")
         start = sum(list(self.splits.values())[: list(self.splits).index(split)])
         return range(start, start + self.splits[split])
+
+    def release_pages(self) -> None:
+        """Stops what was read of the dataset's file from counting as this process's memory."""
+        release_pages(self.columns[0].values)  # All columns are in one file.
 
     def rows(self, split: str | None = None) -> Rows:
         span = self.span(split)

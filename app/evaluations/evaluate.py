@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from app.data.scanning import release_pages
 from app.data.uploads import ReportProgress, no_progress
 from app.errors import Refusal
 from app.evaluations.arrays import ArrayWriter
@@ -74,7 +73,7 @@ def evaluate(
                 writers[name].append(kept)
             writers[name].append({"summary": summaries[name]})
             naive_writers[name].append({"summary": naive_summaries[name]})
-        release_pages(samples.dataset.columns[0].values)  # All columns are in one file.
+        samples.dataset.release_pages()
     if keep:
         for writer in writers.values():
             writer.append({"worst": np.argsort(-writer.finish(durable=False)["error"], kind="stable")})

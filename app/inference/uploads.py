@@ -12,7 +12,7 @@ from app.data.readers.contents import classify_uploads
 from app.data.readers.entries import Unpacker
 from app.data.readers.options import ImportOptions
 from app.data.tables import preview_table
-from app.data.tables.options import NO_SEPARATOR
+from app.data.tables.notation import WHOLE_LINES
 from app.data.tables.text import encoding_that_spells
 from app.data.uploads import Upload, no_progress
 from app.errors import Refusal
@@ -86,9 +86,7 @@ def _as_lines(
     column, is_plain = lone_text(preprocessing), PurePosixPath(table.name).suffix.lower() in (".txt", "")
     if not column or not is_plain or options.separator or options.header_row:
         return options
-    lines = options.model_copy(
-        update={"separator": NO_SEPARATOR, "quoting": "none", "header_row": 0, "bad_rows": "keep"}
-    )
+    lines = options.model_copy(update=WHOLE_LINES | {"header_row": 0})
     preview = preview_table(table, lines.for_tables(), scratch)
     if preview["reading"]["separator"] is None or not preview["rows"]:
         return options

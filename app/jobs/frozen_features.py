@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from app import __version__
 from app.common.folder_cache import FolderCache
 from app.data.dataset import Dataset, Rows
-from app.data.scanning import release_pages
 from app.jobs.controls import augmenter_for
 from app.jobs.feature_cache import CachedFeatures, CacheFullError
 from app.jobs.messages import Assignment, Event, FeatureProgress, FeaturesReady, Notice
@@ -123,7 +122,7 @@ class FrozenFeatures:
                 extractor = FeatureExtractor(self._cut.network, prefix, backend())
             encoders = {name: self._preprocessing.inputs[name] for name in prefix.inputs}
             inputs = {name: encoder.encode_rows(self._dataset, block) for name, encoder in encoders.items()}
-            release_pages(self._dataset.columns[0].values)  # All columns are in one file.
+            self._dataset.release_pages()
             return extractor(inputs, block)
 
         return entry.fill(rows, compute, _BATCHES_PER_BLOCK * extractor.batch_size)

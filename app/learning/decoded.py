@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.dataset import Dataset, Rows
-from app.data.scanning import release_pages
 from app.learning.input_encoder import InputEncoder
 from app.learning.samples import Samples
 from app.learning.tasks import Target
@@ -51,7 +50,7 @@ def decoded_masks(target: Target, samples: Samples) -> Decoded:
 def _reader(samples: Samples, encode: Encode) -> Callable[[Rows], NDArray[Any]]:
     def read(rows: Rows) -> NDArray[Any]:
         if (rows % _ROWS_BETWEEN_RELEASES == 0).any():
-            release_pages(samples.dataset.columns[0].values)  # All columns are in one file.
+            samples.dataset.release_pages()
         return encode(samples[rows])
 
     return read

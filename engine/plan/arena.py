@@ -31,10 +31,11 @@ def pack_arena(launches: Sequence[Sequence[Kernel]], *, may_overlap: bool = Fals
             first.setdefault(buffer, place)
             last[buffer] = max(last.get(buffer, place), place)
 
-    in_loops = {buffer for _, kernel in placed if kernel.time for buffer in kernel.buffers}
-    for buffer in last.keys() - in_loops if may_overlap else ():
-        if buffer.nbytes <= MAX_RESTING_BYTES:
-            last[buffer] += RESTING_LAUNCHES
+    if may_overlap:
+        in_loops = {buffer for _, kernel in placed if kernel.time for buffer in kernel.buffers}
+        for buffer in last.keys() - in_loops:
+            if buffer.nbytes <= MAX_RESTING_BYTES:
+                last[buffer] += RESTING_LAUNCHES
     lives = {buffer: (first[buffer], last[buffer]) for buffer in first}
     kernels = tuple(kernel for _, kernel in placed)
     scratch = {

@@ -56,7 +56,8 @@ def set_training_modes(network: Layer, frozen: set[Variable]) -> None:
 def explicit_patterns(network: Layer, patterns: Sequence[str]) -> list[str]:
     """Returns the patterns with the frozen layers before them, if all are exceptions from those layers.
 
-    Such patterns mean to unfreeze. Alone they would also freeze all the rest, even a new head.
+    Such patterns mean to unfreeze. Alone they would also freeze all the rest, even a new head. Stored jobs
+    rely on that, so a new job's patterns are rewritten and `frozen_states` keeps its meaning.
     """
     frozen = _of_frozen_layers(network)
     if not patterns or not all(each.startswith("!") for each in patterns):

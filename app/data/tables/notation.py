@@ -2,9 +2,12 @@
 
 import re
 import sys
+from typing import Any
 
 SPACES = " "
 NO_SEPARATOR = "none"
+WHOLE_LINES: dict[str, Any] = {"separator": NO_SEPARATOR, "quoting": "none", "bad_rows": "keep"}
+"""These options read each line of a file as one cell, as it is written."""
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}
 LINE_RANGE = re.compile(r" *([0-9]{1,12})(?: *(-) *([0-9]{1,12})?)? *")
 

@@ -9,8 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from app.common.schema import parse_json
 from app.data.dataset import DateOrder
 from app.data.spelling import clean
-from app.data.tables.notation import LINE_RANGE, SEPARATOR_NAMES
-from app.data.tables.notation import NO_SEPARATOR as NO_SEPARATOR
+from app.data.tables.notation import LINE_RANGE, NO_SEPARATOR, SEPARATOR_NAMES
 
 CellType = Literal["number", "category", "text", "date"]
 

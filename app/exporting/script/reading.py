@@ -7,7 +7,7 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
-from app.data.tables.notation import NO_SEPARATOR
+from app.data.tables.notation import WHOLE_LINES
 from app.errors import Refusal, listing
 from app.exporting.script.network import read_arrays, refusing_unreadable
 from app.exporting.script.tables import Rows, ScriptOptions, open_text, read_delimited
@@ -73,9 +73,7 @@ def _parsed(path: Path, options: ScriptOptions, preprocessing: Preprocessing) ->
             column, source = lone_text(preprocessing), open_text(path, options, preprocessing)
             first = next((line.rstrip("\r\n") for line in source.lines() if line.strip()), "")
             if column and len(names := header_of(first, column)) < 2:
-                lines = replace(
-                    options, separator=NO_SEPARATOR, quoting="none", header_row=len(names), bad_rows="keep"
-                )
+                lines = replace(options, header_row=len(names), **WHOLE_LINES)
                 found = read_delimited(path, lines, preprocessing)
                 return found._replace(rows=[{column: text} for row in found.rows for text in row.values()])
             return read_delimited(path, options, preprocessing)

@@ -103,10 +103,12 @@ class CudaBackend(Backend):
             addresses = {buffer: span.address for buffer, span in spans.items()}
             steps = self._library_calls(plan, addresses)
             launches, tables = self._launches(plan, addresses)
-            launches |= {number: partial(partial, step.run) for number, step in steps.items()}
             accesses = {launch.start: _access(plan, launch, spans, steps) for launch in plan.launches}
-            order = [(number, moment) for number, moment in plan.sequence() if number in launches]
-            calls = [launches[number](moment) for number, moment in order]
+            order = [(number, moment) for number, moment in plan.sequence() if number in accesses]
+            calls = [
+                partial(steps[number].run, moment) if number in steps else launches[number](moment)
+                for number, moment in order
+            ]
             replay = self._captured(calls, [accesses[number] for number, _ in order])
         # A graph holds addresses, and keeps nothing that they point to alive.
         return _Loaded(self._driver, replay, (calls, spans, tables))
