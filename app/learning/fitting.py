@@ -51,6 +51,9 @@ def fit(
     earlier: Preprocessing | None,
     lineage: Lineage = (),
     memo: Memo | None = None,
+    *,
+    members: int = 1,
+    earlier_holdout: Holdout | None = None,
 ) -> FitResult:
     """Fits preprocessing and a split. `earlier` and `lineage` are those of the job's starting checkpoint.
 
@@ -62,10 +65,10 @@ def fit(
     targets = {name: target_of(dataset, task_specs[name], task, timeline) for name, task in tasks.items()}
     columns = _columns_by_input(dataset, spec, signature, targets, timeline)
     labelled = LabelledData(dataset, targets.values(), timeline)
-    holdout = Holdout(spec.dataset_id, spec.validation, seed, spec.group, spec.time)
+    holdout = Holdout(spec.dataset_id, spec.validation, seed, spec.group, spec.time, members=members)
 
     def fit_inputs(inputs: list[Column]) -> _FittedInputs:
-        split = split_validation(holdout, labelled, inputs, lineage)
+        split = split_validation(holdout, labelled, inputs, lineage, earlier_holdout)
         training, stepped = split.training, timeline
         rows = training.rows
         warnings = labelled.warnings() + _group_warnings(dataset, spec.group) + split.warnings
@@ -85,7 +88,7 @@ def fit(
             # A suggestion settles these two after it has fitted, and they bear on the targets alone.
             data = spec.model_dump_json(exclude={"positive", "threshold"})
             found = memo.get(
-                (data, signature, seed, *(each.name for each in inputs)), lambda: fit_inputs(inputs)
+                (data, signature, seed, members, *(each.name for each in inputs)), lambda: fit_inputs(inputs)
             )
         split, encoders, training = found.split, found.encoders, found.split.training
         encoded = [dataset[each.column] for encoder in encoders.values() for each in encoder.features]

@@ -31,12 +31,20 @@ class Holdout:
     time: str | None = None
     sides: str | None = None
     """Holds a bit for each training row, then for each validation row. Without it, the seed alone decides."""
+    members: int = 1
+    """With several, the job is a cross-validation, and each member of its ensemble holds out one fold."""
+    fold_numbers: str | None = None
+    """Holds a byte for each row: the fold that it is in, from 1, or 0 if no member holds it out."""
 
     def split(self, labelled: LabelledData) -> tuple[Samples, Samples]:
-        """Returns the training and the validation samples, each in the file's order."""
+        """Returns the training and the validation samples, each in the file's order.
+
+        With folds, those are the samples that some member learns from and those that some member is scored
+        on, so the two overlap. To fit and score a model, use `folds`.
+        """
         samples, candidates = self.candidates(labelled)
         if self.sides is not None:
-            bits = np.unpackbits(np.frombuffer(zlib.decompress(base64.b64decode(self.sides)), np.uint8))
+            bits = np.unpackbits(_unpacked(self.sides))
             kept, held = bits[: 2 * len(labelled.dataset)].reshape(2, -1).astype(bool)
             return samples[kept[samples.rows]], candidates[held[candidates.rows]]
         if candidates is not samples:
@@ -44,10 +52,48 @@ class Holdout:
         kept, held = self._by_seed(labelled, samples)
         return samples[kept], samples[held]
 
+    def folds(self, labelled: LabelledData) -> list[tuple[Samples, Samples]]:
+        """Returns each member's training and validation samples, which is one pair for a job without folds.
+
+        The validation samples divide those of `split` among them. A member may have none.
+        """
+        training, validation = self.split(labelled)
+        if self.members == 1:
+            return [(training, validation)]
+        samples = self.candidates(labelled)[0]
+        learners = self.learners(labelled, samples, self.fold_of(samples))
+        return [
+            (samples[learns], validation[self.fold_of(validation) == fold])
+            for fold, learns in enumerate(learners, 1)
+        ]
+
+    def fold_of(self, samples: Samples) -> Rows:
+        """Returns the fold that each sample is in, from 1, or 0 if no member holds it out."""
+        assert self.fold_numbers is not None
+        return _unpacked(self.fold_numbers)[samples.rows].astype(np.int64)
+
+    def learners(self, labelled: LabelledData, samples: Samples, numbers: Rows) -> list[Flags]:
+        """Flags for each member the samples that it learns from, given the fold that each is in."""
+        held = [numbers == fold + 1 for fold in range(self.members)]
+        if periods := self.periods(labelled, samples):
+            return [periods[1] < periods[0][each].min(initial=np.inf) for each in held]
+        return [~each for each in held]
+
+    def continues(self, earlier: "Holdout") -> bool:
+        """Returns whether the members of an earlier ensemble can hold out the same rows again."""
+        return all(
+            getattr(self, key) == getattr(earlier, key) for key in ("dataset_id", "members", "group", "time")
+        )
+
+    def with_folds(self, samples: Samples, numbers: Rows) -> Self:
+        by_row = np.zeros(len(samples.dataset), np.uint8)
+        by_row[samples.rows] = numbers
+        return replace(self, fold_numbers=_packed(by_row))
+
     def with_sides(self, training: Samples, validation: Samples) -> Self:
         flags = np.zeros((2, len(training.dataset)), bool)
         flags[0, training.rows] = flags[1, validation.rows] = True
-        return replace(self, sides=base64.b64encode(zlib.compress(np.packbits(flags).tobytes())).decode())
+        return replace(self, sides=_packed(np.packbits(flags)))
 
     def candidates(self, labelled: LabelledData) -> tuple[Samples, Samples]:
         """Returns the samples that may train and those that may validate: one object, if they are divided."""
@@ -55,6 +101,8 @@ class Holdout:
         if splits and "train" not in splits:
             raise Refusal(f"The dataset has no `train` split to learn from, only {listing(splits)}.")
         samples = labelled.require("train" if splits else None)
+        if self.members > 1:  # The dataset's own `validation` split is left for scoring the whole ensemble.
+            return samples, samples
         if self.fraction == 0:
             return samples, samples[:0]
         return samples, labelled.of("validation") if "validation" in splits else samples
@@ -95,6 +143,14 @@ class Holdout:
             held = np.zeros(len(samples), bool)
             held[by_strata([strata_of(labelled.targets, samples)], count, self.random())] = True
         return ~held, held
+
+
+def _packed(values: NDArray[np.uint8]) -> str:
+    return base64.b64encode(zlib.compress(values.tobytes())).decode()
+
+
+def _unpacked(text: str) -> NDArray[np.uint8]:
+    return np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8)
 
 
 def by_time(first: Moments, last: Moments, count: int) -> tuple[Flags, Flags]:

@@ -9,6 +9,7 @@ import numpy as np
 from app.data.dataset import Column, Rows
 from app.data.fingerprints import Keys, cell_keys, distinct, isin, row_keys
 from app.errors import Refusal, listing
+from app.learning.fold_assignment import balanced_folds, latest_periods
 from app.learning.labelled_data import LabelledData
 from app.learning.lineage import IdentityKind, Lineage, RowHistory, SeenRows, answer_rows, answers_in
 from app.learning.near_duplicates import roots_of, with_near_duplicates
@@ -31,33 +32,57 @@ class ValidationSplit:
 
 
 def split_validation(
-    holdout: Holdout, labelled: LabelledData, inputs: Sequence[Column], lineage: Lineage
+    holdout: Holdout,
+    labelled: LabelledData,
+    inputs: Sequence[Column],
+    lineage: Lineage,
+    earlier: Holdout | None = None,
 ) -> ValidationSplit:
-    """Splits off the validation samples. `lineage` is that of the weights which the job starts from."""
+    """Splits off the validation samples. `lineage` and `earlier` are those of the starting weights."""
     samples, candidates = holdout.candidates(labelled)
     rows = RowIdentity.of(labelled, inputs, samples)
     history = RowHistory.of(lineage, labelled.dataset, inputs)
     wanted = holdout.count(samples) if candidates is samples else len(candidates)
+    splitter, numbers = _Splitter(holdout, labelled, samples, rows, history), np.zeros(len(samples), np.int64)
     if candidates is not samples:
         training, chosen = samples, candidates
     elif history.untold:
         training, chosen = samples, samples[:0]
+    elif holdout.members > 1:
+        numbers = splitter.fold_numbers(earlier)
+        learners = holdout.learners(labelled, samples, numbers)
+        training, chosen = samples[np.any(learners, axis=0)], samples[numbers > 0]
+        if not all(each.any() for each in learners):
+            raise Refusal(
+                f"The first of {holdout.members} folds leaves no earlier {_noun(labelled)} to train on. "
+                "Lower `data.validation` or `folds`."
+            )
     else:
-        kept, held = _Splitter(holdout, labelled, samples, rows, history).sides()
+        kept, held = splitter.sides()
         training, chosen = samples[kept], samples[held]
         if not len(training):
             raise Refusal(
                 f"Holding out {holdout.fraction:g} of {len(samples):,} {_noun(labelled)} leaves none to "
                 "train on. Lower `data.validation`."
             )
-    validation = chosen[
-        ~(answers_in(history.learnt, chosen, labelled.timeline) | rows.repeats(chosen, training))
-    ]
+    if numbers.any():
+        validation = samples[(numbers > 0) & ~splitter.repeats(numbers)]
+    else:
+        validation = chosen[
+            ~(answers_in(history.learnt, chosen, labelled.timeline) | rows.repeats(chosen, training))
+        ]
     is_warm = bool(history.learnt.any())
     is_cut = is_warm or len(validation) < len(chosen)
     if is_cut and len(validation) < min(MIN_UNSEEN_ROWS, wanted / 2):
-        training, validation = samples, validation[:0]
+        training, validation, numbers = samples, validation[:0], np.zeros_like(numbers)
     warnings = []
+    if holdout.members > 1:
+        holdout = holdout.with_folds(samples, numbers)
+        if "validation" in labelled.dataset.splits:
+            warnings.append(
+                "The folds divide the `train` split. No member sees the dataset's own `validation` split, "
+                "so an evaluation on that scores the whole ensemble."
+            )
     if wanted and history.untold:
         warnings.append(_untold_warning(history.untold, is_validated=len(validation) > 0))
     elif wanted and not len(validation):
@@ -71,7 +96,8 @@ def split_validation(
                 else "The others have the same inputs as a training row, so they are not scored."
             )
         )
-    latest = rows.seen(labelled, training, validation, holdout.dataset_id)
+    unlearnt = validation[~np.isin(validation.rows, training.rows)] if holdout.members > 1 else validation
+    latest = rows.seen(labelled, training, unlearnt, holdout.dataset_id)
     lineage = history.followed_by(latest, answer_rows(training, labelled.timeline))
     return ValidationSplit(holdout.with_sides(training, validation), training, validation, lineage, warnings)
 
@@ -156,6 +182,48 @@ class _Splitter:
         held = self._held(self._units(), learnt, count)
         return ~held, held
 
+    def fold_numbers(self, earlier: Holdout | None) -> Rows:
+        """Returns each sample's fold. One that was learnt from keeps its `earlier` fold, or is in none."""
+        holdout, samples = self.holdout, self.samples
+        learnt = answers_in(self.history.learnt, samples, self.labelled.timeline)
+        is_continued = earlier is not None and holdout.continues(earlier)
+        before = earlier.fold_of(samples) if earlier and is_continued else np.zeros(len(samples), np.int64)
+        if periods := holdout.periods(self.labelled, samples):
+            self._check_enough(len(np.unique(periods[0])) - 1, "times after the first")
+            numbers = latest_periods(periods[0], holdout.count(samples), holdout.members)
+            return np.where(learnt & (numbers != before), 0, numbers)
+        units = self._units()
+        sizes = np.bincount(units)
+        self._check_enough(len(sizes), f"groups of `{holdout.group}`" if holdout.group else "different rows")
+        is_free = np.bincount(units, learnt) == 0
+        if holdout.group is None:  # One input that is most of the rows would decide the score.
+            is_free &= sizes <= 2 * len(samples) / holdout.members
+        numbers, classes = np.zeros_like(sizes), self._classes(units)
+        numbers[units[learnt]] = before[learnt]
+        numbers[units[learnt & (numbers[units] != before)]] = 0
+        numbers[is_free] = balanced_folds(sizes[is_free], classes[is_free], holdout.members, holdout.random())
+        return numbers[units]
+
+    def repeats(self, numbers: Rows) -> Flags:
+        """Flags the samples that are copies of one which the member that holds them out learns from."""
+        flags = np.zeros(len(numbers), bool)
+        for fold, learns in enumerate(self.holdout.learners(self.labelled, self.samples, numbers), 1):
+            flags[numbers == fold] = self.rows.repeats(self.samples[numbers == fold], self.samples[learns])
+        return flags
+
+    def _check_enough(self, count: int, what: str) -> None:
+        if count < self.holdout.members:
+            raise Refusal(
+                f"{self.holdout.members} folds need as many {what}, but the data has {count:,}. "
+                "Lower `folds`, or leave it out."
+            )
+
+    def _classes(self, units: Rows) -> Rows:
+        """Returns a class for each set of samples."""
+        classes = np.empty(units.max() + 1, np.int64)
+        classes[units] = strata_of(self.labelled.targets, self.samples)
+        return classes
+
     def _units(self) -> Rows:
         """Returns for each sample the number of the set that goes to one side with it."""
         copies = np.arange(len(self.samples))
@@ -174,8 +242,7 @@ class _Splitter:
         sizes, random = np.bincount(units), self.holdout.random()
         is_free = np.bincount(units, learnt) == 0
         was_held = np.bincount(units, self.history.held[self.samples.rows]) > 0
-        classes = np.empty_like(sizes)
-        classes[units] = strata_of(self.labelled.targets, self.samples)
+        classes = self._classes(units)
         if self.holdout.group is None and (is_small := is_free & (sizes <= 2 * count)).any():
             is_free = is_small  # One input that is most of the validation rows would decide the score.
         is_taken = np.zeros(len(sizes), bool)
