@@ -5,7 +5,7 @@ import signal
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import starmap
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -119,7 +119,9 @@ def _run(model: str, files: Sequence[Path], settings: Json, options: Json, out: 
         outcome = _follow(assignment, resolved, console)
         if outcome.best is not None:
             tensors = starmap(StreamedTensor.of, outcome.best.weights.items())
-            description = dump_metadata(title, graph, dump_recipe(resolved.recipe))
+            preprocessing = resolved.recipe.for_rows(None).with_targets(outcome.best.calibrated)
+            recipe = replace(resolved.recipe, preprocessing=preprocessing)
+            description = dump_metadata(title, graph, dump_recipe(recipe))
             with (scratch / "out").open("wb") as file:
                 file.writelines(write_safetensors(tensors, description))
             (scratch / "out").replace(out)

@@ -51,7 +51,7 @@ def evaluate(
     batch_size = asked.batch_size or batch_size_for(preprocessing)
     intervals = IntervalEstimator(preprocessing, objective, samples, model.recipe.holdout)
     accumulator = MetricAccumulator(preprocessing, objective, intervals)
-    naive = MetricAccumulator(preprocessing, objective)
+    naive = MetricAccumulator(preprocessing.uncalibrated(), objective)
     writers, naive_writers = (
         {name: ArrayWriter(head_folder(each, place)) for place, name in enumerate(preprocessing.targets)}
         for each in (folder, folder / "baseline")

@@ -18,6 +18,7 @@ from app.jobs.executor import WorkerSlot
 from app.jobs.messages import LOSS_DTYPE, Assignment, Commands, Progress, Snapshot
 from app.jobs.spec import ResolvedSettings
 from app.learning.metrics import Baseline
+from app.learning.recipe_codec import dump_targets
 from app.store import Store
 from app.store.chunks import Lease, StoredTensor
 from app.store.tables import JobRow, Part
@@ -150,6 +151,9 @@ class Attempt:
             chunks.put(lease, Part.TRAINER, state, writing)
             losses = np.concatenate(self.unsaved[1], dtype=LOSS_DTYPE).tobytes()
             is_best = partial(settings.selection.beats, settings.monitor, snapshot.metrics)
-            record = partial(self._store.attempts.record, self.job_id, snapshot, lease, losses)
+            targets = dump_targets(snapshot.calibrated)
+            record = partial(
+                self._store.attempts.record, self.job_id, snapshot, lease, losses, targets=targets
+            )
             self._is_stopped_by_sweep = writing(partial(record, snapshot.describe(settings.monitor), is_best))
         self.progress, self.saved, self.unsaved = None, True, (snapshot.step, [])

@@ -1,7 +1,7 @@
 """Declares the messages that pass between the supervisor and a worker."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from app.jobs.spec import ResolvedSettings
 from app.learning.metrics import Baseline
 from app.learning.recipe import Recipe
+from app.learning.tasks import Target
 from engine.backends.mesh import Address
 from engine.formats import StreamedTensor
 
@@ -161,6 +162,8 @@ class Snapshot:
     trainable: frozenset[str]
     frozen: frozenset[str]
     state: Arrays
+    calibrated: dict[str, Target] = field(default_factory=dict)
+    """These targets were calibrated for the weights. Without any, those of the last snapshot hold."""
 
     def for_server(self) -> Self:
         """Returns a small snapshot whole, so that its worker need not wait, and a large one as streams."""

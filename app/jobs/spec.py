@@ -75,6 +75,9 @@ class JobSettings(Strict):
         None, description="For images: `flip`, `crop`, `shift`, `rotation`, `colour` and `cutout`."
     )
     freeze: Searchable[list[str]] = Field([], description="Whole path prefixes, `*`, and `!path` to except.")
+    calibrate: bool = Field(
+        True, description="Calibrate probabilities, and fit 80% intervals, on the validation rows."
+    )
     monitor: str = Field(
         "val_loss", description="The metric for the best checkpoint, early stopping and a plateau schedule."
     )
@@ -116,6 +119,7 @@ class ResolvedSettings(JobSettings):
     data: ResolvedData
     precision: Precision
     length_buckets: bool = False
+    calibrate: bool = False
     init_from: ResolvedInit | None = None
     selection: Selection = Selection()
     extensions: list[Extension] = Field([])

@@ -191,6 +191,7 @@ class TrainingLoop:
         self._validation_seconds = time.perf_counter() - start
         seconds = self._earlier_seconds + self._seconds + self._validation_seconds
         snapshot = self._snapshot({"seconds": seconds, **metrics})
+        snapshot.calibrated = self._validator.calibrated
         self._rows, self._seconds, self._earlier_seconds = 0, 0.0, 0.0
         return snapshot
 

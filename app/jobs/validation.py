@@ -12,6 +12,7 @@ from app.learning.metrics import Baseline, EvalSet
 from app.learning.samples import Samples
 from app.learning.scaling import subsample
 from app.learning.selection import higher_is_better
+from app.learning.tasks import Target
 from app.learning.uncertainty import VALIDATION_ROWS
 from engine.train import Diverged
 
@@ -24,6 +25,8 @@ class Validator:
         self._validation = self._eval_set(setup.validation) if len(setup.validation) else None
         # Scoring decoded targets takes a pass over their files, which must not hold up the first step.
         self.has_slow_baseline = self._validation is not None and self._validation.has_decoded_targets
+        self.calibrated: dict[str, Target] = {}
+        """`calibrated` holds the targets as the last call of `metrics` calibrated them."""
 
     def notices(self) -> Iterator[Notice]:
         rows = len(self._setup.validation)
@@ -45,7 +48,10 @@ class Validator:
     def metrics(self) -> dict[str, float]:
         if self._validation is None:
             return {}
-        scores = self._validation.measure_with_intervals(self._setup.trainer.predictor)
+        if self._setup.settings.calibrate:
+            self.calibrated, scores = self._validation.calibrate_and_measure(self._setup.trainer.predictor)
+        else:
+            scores = self._validation.measure_with_intervals(self._setup.trainer.predictor)
         if not all(map(math.isfinite, scores.values())):
             raise Diverged("the validation loss is", self._setup.trainer.epoch)
         return _as_validation(scores) | {VALIDATION_ROWS: len(self._setup.validation)}

@@ -108,10 +108,13 @@ class IntervalEstimator:
         self, name: str, scores: Mapping[str, float], summary: Array
     ) -> dict[str, tuple[float, float] | None]:
         target, independent = self._preprocessing.targets[name], self._units / len(self._samples)
-        trials = target.trials(summary)
+        trials, row_errors = target.trials(summary), target.row_errors(summary)
+        found = {kind: _error_interval(scores[kind], self._means(each)) for kind, each in row_errors.items()}
+        scores = {kind: value for kind, value in scores.items() if kind not in row_errors}
         if independent == 1 and scores.keys() <= trials.keys():
-            return {kind: _wilson(value, trials[kind]) for kind, value in scores.items() if trials[kind]}
-        found = {}
+            return found | {
+                kind: _wilson(value, trials[kind]) for kind, value in scores.items() if trials[kind]
+            }
         for kind, others in self._without_each_block(name, scores, summary).items():
             if kind == "r2" and self._preprocessing.timeline:
                 continue  # It is relative to how far the series moved in this period, which no block shows.
@@ -123,6 +126,11 @@ class IntervalEstimator:
             elif fewest := trials.get(kind, len(self._samples)) * independent:
                 found[kind] = _share_interval(scores[kind], others, fewest)
         return found
+
+    def _means(self, values: Floats) -> Floats:
+        """Returns the mean of the samples' values as it is when one block after another is left out."""
+        sums, sizes = np.bincount(self._blocks, values), np.bincount(self._blocks)
+        return np.asarray((sums.sum() - sums) / (sizes.sum() - sizes))
 
     def _without_each_block(
         self, name: str, scores: Mapping[str, float], summary: Array

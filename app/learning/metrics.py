@@ -1,5 +1,6 @@
 """Scores a model on samples. Validation and evaluation both do it here, so their figures agree."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from app.learning.preprocessing import Preprocessing
 from app.learning.runtime import batch_size_for, parts
 from app.learning.samples import Samples
 from app.learning.splits import Holdout
+from app.learning.tasks import Target
 from app.learning.uncertainty import packed
 from engine.train import Examples, Predictor
 from engine.train.losses import LossMeter
@@ -22,6 +24,7 @@ from engine.train.step import Objective
 
 Outputs = Mapping[str, NDArray[Any]]
 
+_MAX_CALIBRATION_VALUES = 1 << 24
 # What overflows shows in the metrics.
 _overflowing = np.errstate(over="ignore", invalid="ignore", divide="ignore")
 
@@ -56,6 +59,10 @@ class MetricAccumulator:
         self._preprocessing, self._objective, self._intervals = preprocessing, objective, intervals
         self._meters = {name: LossMeter(loss) for name, (loss, _) in objective.items()}
         self._losses: dict[str, list[tuple[float, float]]] = defaultdict(list)
+
+    def use_targets(self, targets: Mapping[str, Target]) -> None:
+        """Scores with these calibrated targets from now on."""
+        self._preprocessing = self._preprocessing.with_targets(targets)
 
     @_overflowing
     def add(self, outputs: Outputs, targets: Outputs, samples: Samples) -> Outputs:
@@ -112,6 +119,25 @@ class EvalSet:
     def measure_with_intervals(self, predictor: Predictor, batch_size: int | None = None) -> dict[str, float]:
         """Returns the metrics of `measure`, packed with their intervals."""
         return self.score(self._outputs(predictor, batch_size), self._accumulator_with_intervals)
+
+    def calibrate_and_measure(self, predictor: Predictor) -> tuple[dict[str, Target], dict[str, float]]:
+        """Returns the targets calibrated on these samples, and `measure_with_intervals` with them."""
+        outputs_of, accumulator = self._outputs(predictor), self._accumulator_with_intervals
+        # The outputs are kept for scoring, so that the network runs once. Of very many, a sample calibrates.
+        width = sum(math.prod(each.shape) for each in self._preprocessing.targets.values())
+        stride = math.ceil(len(self._samples) * width / _MAX_CALIBRATION_VALUES)
+        sampled = parts(self._preprocessing, len(self._samples))[::stride]
+        learning = {name: each for name, each in self._preprocessing.targets.items() if each.calibrates}
+        kept = {part.start: outputs_of(part) for part in sampled if learning}
+        rows = np.concatenate([np.arange(part.start, part.stop) for part in sampled])
+        targets = {}
+        for name, target in learning.items():
+            outputs = np.concatenate([each[name] for each in kept.values()])
+            if np.isfinite(outputs).all():
+                encoded = np.asarray(self.examples.targets[name][rows])
+                targets[name] = _overflowing(target.calibrated)(outputs, encoded, self._samples[rows])
+        accumulator.use_targets(targets)
+        return targets, self.score(lambda part: kept.pop(part.start, None) or outputs_of(part), accumulator)
 
     @cached_property
     def _accumulator_with_intervals(self) -> MetricAccumulator:

@@ -80,7 +80,14 @@ class Preprocessing:
         changed = {name: new for name, old in self.targets.items() if (new := old.with_threshold(threshold))}
         if not changed:
             raise Refusal("`threshold` is for two classes or for multilabel, and this model has neither.")
-        return replace(self, targets={**self.targets, **changed})
+        return self.with_targets(changed)
+
+    def with_targets(self, targets: Mapping[str, Target]) -> Self:
+        """Returns the preprocessing with these targets in place of those of the same names."""
+        return replace(self, targets={**self.targets, **targets})
+
+    def uncalibrated(self) -> Self:
+        return self.with_targets({name: target.uncalibrated() for name, target in self.targets.items()})
 
     def to_predict(self, dataset: Dataset, *, every_window: bool = False) -> Samples:
         """Returns every row or, of a forecast, the last window of each series."""

@@ -14,5 +14,9 @@ def dump_recipe(recipe: Recipe) -> dict[str, Any]:
     return asdict(recipe)
 
 
+def dump_targets(targets: dict[str, Any]) -> dict[str, Any]:
+    return {name: asdict(target) for name, target in targets.items()}
+
+
 def load_recipe(stored: Any) -> Recipe:
     return _RECIPE.validate_python(stored)

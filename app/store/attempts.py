@@ -17,6 +17,7 @@ from app.store.training_logs import log
 from app.store.trials import score_epoch
 
 _METRICS = select(CheckpointRow.metrics).filter_by(id=bindparam("checkpoint"))
+_RECIPE = select(CheckpointRow.recipe).filter_by(id=bindparam("checkpoint"))
 
 
 class Position(Protocol):
@@ -100,11 +101,13 @@ class Attempts:
         losses: bytes,
         summary: str,
         beats: Callable[[Json], bool],
+        targets: Json | None = None,
     ) -> bool:
         """Publishes a checkpoint with its metrics and the job's position, and prunes what it replaces.
 
         `beats(metrics)` says whether it is better than the best so far, which has those metrics.
         `summary` is its line in the job's log.
+        `targets` are those of the recipe that were calibrated for this checkpoint.
         Returns whether the job's sweep has stopped it at this epoch.
         """
         with self._database.write() as session:
@@ -116,7 +119,7 @@ class Attempts:
                 epoch=at.epoch,
                 step=at.step,
                 metrics=at.metrics,
-                recipe=job.recipe,
+                recipe=_recipe(session, job, targets),
             )
             publish(session, checkpoint, lease.tensors)
             job.epoch, job.step, job.last_checkpoint_id = at.epoch, at.step, checkpoint.id
@@ -162,6 +165,14 @@ class Attempts:
                 else:
                     log(session, job, f"Its worker was told to stop. Queued to go on from step {job.step:,}.")
         self.freed.set()
+
+
+def _recipe(session: Session, job: JobRow, targets: Json | None) -> Json:
+    """Returns a new checkpoint's recipe. One that was not calibrated keeps the calibration of the last."""
+    if not targets:
+        return session.connection().scalar(_RECIPE, {"checkpoint": job.last_checkpoint_id}) or job.recipe
+    preprocessing = job.recipe["preprocessing"]
+    return job.recipe | {"preprocessing": preprocessing | {"targets": preprocessing["targets"] | targets}}
 
 
 def _prune(session: Session, job: JobRow) -> list[str]:

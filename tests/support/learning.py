@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -127,6 +127,7 @@ def trained(folder, graph, dataset, data, lr=0.01, **settings):
     assert events[-1] == Ended()
     *_, last = (event for event in events if isinstance(event, Snapshot))
     resolved.network.set_states(last.weights)
+    recipe = as_stored(replace(recipe, preprocessing=recipe.preprocessing.with_targets(last.calibrated)))
     return Trained(
         resolved.settings,
         Model(recipe, Predictor(resolved.network)),

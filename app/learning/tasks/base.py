@@ -81,6 +81,8 @@ class Task(ABC):
     """Tells whether the answers refer to places in an image, which therefore must not be cropped."""
     aggregates_samples: ClassVar[bool] = False
     """Tells whether `summarize` gives one entry for all its samples together."""
+    calibrates: ClassVar[bool] = False
+    """Tells whether `calibrated` learns anything, for which validation keeps its outputs."""
     why_unexplained: ClassVar[str | None] = None
     """Says why the task's predictions get no explanation, if they get none."""
     why_no_heat_map: ClassVar[str | None] = None
@@ -217,6 +219,19 @@ class Task(ABC):
         """Returns the target with what it must know of its loss's settings to give true probabilities."""
         return self
 
+    # Calibration
+
+    def calibrated(self, outputs: Floats, encoded: Array, samples: Samples) -> Self:
+        """Returns the target with what it learns from one checkpoint's outputs for held-out samples.
+
+        A job calls this on its uncalibrated target after each epoch. The outputs are finite.
+        """
+        return self
+
+    def uncalibrated(self) -> Self:
+        """Returns the target without what `calibrated` gave it, for outputs that are not the network's."""
+        return self
+
     # Scores
 
     @property
@@ -233,6 +248,10 @@ class Task(ABC):
 
     def trials(self, summary: Array) -> dict[str, float]:
         """Returns how many rows each share rests on, at least, where that is known."""
+        return {}
+
+    def row_errors(self, summary: Array) -> dict[str, Floats]:
+        """Returns each row's part in those errors that are plain means, whose intervals are then quick."""
         return {}
 
     @abstractmethod

@@ -13,6 +13,7 @@ from app.data.scanning import count_values
 from app.data.spelling import class_key
 from app.data.targets import classes_differ, positive_of
 from app.errors import Refusal
+from app.learning.calibration import Calibration, calibrate_classes, calibrate_odds
 from app.learning.features.base import CellSpec
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats
@@ -40,6 +41,7 @@ from app.learning.tasks.classes import (
 from app.learning.tasks.scores import (
     class_trials,
     confusion_counts,
+    cross_entropies,
     precision_recall_f1,
     ratio,
     roc_auc,
@@ -69,9 +71,11 @@ class Classification(SingleLabelTask):
     """Holds what each class counted for in the loss. The network's odds are too high by as much."""
     smoothing: float = 0.0
     """Holds the loss's label smoothing, which raises the probabilities of rare classes."""
+    calibration: Calibration | None = None
 
     losses = (*CLASS_LOSSES, BINARY_LOSS)
     takes_threshold = True
+    calibrates = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -130,6 +134,15 @@ class Classification(SingleLabelTask):
         usable, smoothing = self._usable_weights(weights), loss.get("label_smoothing", 0.0)
         return replace(self, loss_weights=usable, smoothing=smoothing)._with_own_threshold()
 
+    def calibrated(self, outputs: Floats, encoded: Array, samples: Samples) -> Self:
+        logits, truth = self.by_class(outputs), self.strata(samples)
+        if len(self.classes) == 2:
+            return replace(self, calibration=calibrate_odds(self._margins(logits), truth == self.positive))
+        return replace(self, calibration=calibrate_classes(logits, truth))
+
+    def uncalibrated(self) -> Self:
+        return replace(self, calibration=None)
+
     def choice(self) -> dict[str, Any]:
         threshold = _EVEN_ODDS if self.threshold is None else self.threshold
         return self.settings() | {"threshold": threshold} if len(self.classes) == 2 else {}
@@ -175,7 +188,7 @@ class Classification(SingleLabelTask):
     @property
     def metrics(self) -> tuple[str, ...]:
         of_two = ("precision", "recall", "auc") if len(self.classes) == 2 else ()
-        return ("accuracy", "balanced_accuracy", "f1", *of_two)
+        return ("accuracy", "balanced_accuracy", "f1", *of_two, "log_loss")
 
     def balancing(self) -> dict[str, list[float]]:
         weights = super().balancing()["weight"]
@@ -206,10 +219,9 @@ class Classification(SingleLabelTask):
         return repeated(self._margins(priors[np.newaxis]) if self.one_logit else priors, len(samples))
 
     def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
-        logits = self.by_class(outputs)
-        return np.stack(
-            [self.strata(samples), self.chosen(logits), self._margins(logits)], 1, dtype=np.float32
-        )
+        logits, truth = self.by_class(outputs), self.strata(samples)
+        parts = [truth, self.chosen(logits), self._margins(logits), cross_entropies(logits, truth)]
+        return np.stack(parts, 1, dtype=np.float32)
 
     def score(self, summary: Array) -> dict[str, float]:
         """Returns the metrics. F1 is the positive class's or, of more than two, the mean of those seen."""
@@ -223,7 +235,10 @@ class Classification(SingleLabelTask):
         if len(self.classes) == 2:
             scores |= precision_recall_f1(*counts[:, self.positive])
             scores |= {"auc": roc_auc(truth == self.positive, summary[:, 2])} if true.all() else {}
-        return scores
+        return scores | {"log_loss": float(summary[:, 3].mean(dtype=np.float64))}
+
+    def row_errors(self, summary: Array) -> dict[str, Floats]:
+        return {"log_loss": summary[:, 3]}
 
     def trials(self, summary: Array) -> dict[str, float]:
         return class_trials(self._counts_in(summary), self.positive)
@@ -260,7 +275,11 @@ class Classification(SingleLabelTask):
         """Returns logits whose softmax is each class's true probability."""
         # The softmax of 0 and a logit is its sigmoid.
         logits = outputs * (np.arange(2) == self.positive) if self.one_logit else outputs
-        return logits - np.log(self.loss_weights, dtype=np.float32) if self.loss_weights else logits
+        logits = logits - np.log(self.loss_weights, dtype=np.float32) if self.loss_weights else logits
+        if self.calibration:
+            logits = logits * np.float32(self.calibration.scale)
+            logits[:, self.positive] += self.calibration.shift
+        return logits
 
     def direction(self, place: int) -> Floats:
         if self.one_logit:

@@ -13,6 +13,7 @@ from app.data.codes import label_counts
 from app.data.dataset import Column, Dataset
 from app.data.spelling import ClassIndex, class_key, sorted_labels
 from app.errors import Refusal, listing
+from app.learning.calibration import Calibration, calibrate_odds
 from app.learning.features.base import CellSpec
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats, blocks, subsample
@@ -60,10 +61,13 @@ class Multilabel(LogitsTask):
     """Holds the loss's `pos_weight` for each label. The network's odds are too high by as much."""
     follows_weights: bool = False
     """Tells whether labels are chosen by the weighted odds, as they are until a threshold is given."""
+    calibration: Calibration | None = None
+    """Holds one calibration for all the labels, as a rare one has too few rows for its own."""
 
     baseline = "each label's majority"
     losses = (BINARY_LOSS,)
     takes_threshold = True
+    calibrates = True
 
     def __post_init__(self) -> None:
         if len(self.loss_weights) not in (0, len(self.classes)) or min(self.loss_weights, default=1) <= 0:
@@ -143,6 +147,12 @@ class Multilabel(LogitsTask):
     def trained_with(self, loss: Mapping[str, Any]) -> Self:
         return replace(self, loss_weights=self._usable_weights(loss.get("pos_weight")) or self.loss_weights)
 
+    def calibrated(self, outputs: Floats, encoded: Array, samples: Samples) -> Self:
+        return replace(self, calibration=calibrate_odds(self.by_label(outputs), encoded > 0))
+
+    def uncalibrated(self) -> Self:
+        return replace(self, calibration=None)
+
     def choice(self) -> dict[str, Any]:
         return {"threshold": self.threshold if self.has_one_threshold else None}
 
@@ -152,7 +162,8 @@ class Multilabel(LogitsTask):
 
     def by_label(self, outputs: Floats) -> Floats:
         """Returns logits whose sigmoid is each label's true probability."""
-        return outputs - np.log(self.loss_weights, dtype=np.float32) if self.loss_weights else outputs
+        logits = outputs - np.log(self.loss_weights, dtype=np.float32) if self.loss_weights else outputs
+        return logits * self.calibration.scale + self.calibration.shift if self.calibration else logits
 
     def balancing(self) -> dict[str, list[float]]:
         return {"pos_weight": [(1 - share) / share for share in self.shares]}

@@ -9,9 +9,10 @@ import numpy as np
 from app.data.dataset import Column, Dataset
 from app.data.target_outliers import TargetInputs
 from app.data.targets import classes_differ, in_quartiles
+from app.learning.prediction_interval import PredictionInterval, fit_intervals
 from app.learning.samples import Samples
 from app.learning.scaling import Floats, blocks, scaled, unscaled
-from app.learning.tasks.base import Array, Prediction, repeated
+from app.learning.tasks.base import Array, OutputColumns, Prediction, repeated
 from app.learning.tasks.numeric import ConstantBaselineTask
 from app.learning.tasks.numeric_columns import NumericColumnsTask
 
@@ -21,6 +22,15 @@ class Regression(NumericColumnsTask, ConstantBaselineTask):
     median: tuple[float, ...] = ()
     """Holds the median of the training rows. Checkpoints of release 0.1.0 have none."""
     task: Literal["regression"] = "regression"
+    intervals: tuple[PredictionInterval, ...] = ()
+    """Holds the 80% interval of each number, where held-out rows gave one."""
+
+    calibrates = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.intervals) not in (0, self.size):
+            raise ValueError("there must be an interval for each number")
 
     def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
         values = self.values_at(samples.dataset, self._subsample(samples.rows))
@@ -52,7 +62,36 @@ class Regression(NumericColumnsTask, ConstantBaselineTask):
         return np.stack([self.values_at(samples.dataset, samples.rows), self._estimates(outputs)], axis=1)
 
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]:
-        return [{"value": row[0] if self.scalar else row} for row in self._estimates(outputs).tolist()]
+        estimates = self._estimates(outputs)
+        parts = {"value": estimates, **self.bounds(estimates)}
+        columns = [(each[:, 0] if self.scalar else each).tolist() for each in parts.values()]
+        return [dict(zip(parts, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
+        cells = super().tabulate(predictions)
+        for end in ("low", "high") if self.intervals else ():
+            values = np.reshape([each[end] for each in predictions], (len(predictions), -1)).T.tolist()
+            cells |= {f"{end} {name}": each for name, each in zip(self.names(), values, strict=True)}
+        return cells
+
+    @property
+    def reply_size(self) -> int:
+        return 3 * self.size if self.intervals else self.size
+
+    def calibrated(self, outputs: Floats, encoded: Array, samples: Samples) -> Self:
+        actual = self.values_at(samples.dataset, samples.rows)
+        return replace(self, intervals=fit_intervals(actual, self._estimates(outputs)))
+
+    def uncalibrated(self) -> Self:
+        return replace(self, intervals=())
+
+    def bounds(self, estimates: Floats) -> dict[str, Floats]:
+        """Returns the `low` and `high` ends of the interval around each estimate, if there is one."""
+        if not self.intervals:
+            return {}
+        ends = [each.around(own) for each, own in zip(self.intervals, estimates.T, strict=True)]
+        low, high = self._in_range(np.transpose(ends, (1, 2, 0)))
+        return {"low": low, "high": high}
 
     def _estimates(self, outputs: Floats) -> Floats:
         return self._in_range(unscaled(self.scaling, outputs))

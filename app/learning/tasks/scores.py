@@ -22,6 +22,13 @@ def sigmoid(logits: Floats) -> Floats:
     return np.asarray(np.exp(-np.logaddexp(0, -logits.astype(np.float64))))
 
 
+def cross_entropies(logits: Floats, truth: Array) -> Floats:
+    """Returns minus the logarithm of the probability that each row of logits gives its true class."""
+    by_class = logits.T.copy()  # NumPy is slow to reduce short rows.
+    by_class -= by_class.max(axis=0)
+    return np.asarray(np.log(np.exp(by_class).sum(axis=0)) - by_class[truth, np.arange(len(truth))])
+
+
 def threshold_at(odds: float) -> float:
     """Returns the probability with these odds, to four digits of the rarer side, since people read it."""
     smaller = float(f"{min(odds, 1) / (1 + odds):.4g}")

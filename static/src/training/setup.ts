@@ -35,6 +35,7 @@ const SETTINGS = [
   "seed",
   "shuffle",
   "length_buckets",
+  "calibrate",
   "device",
   "precision",
   "replicas",

@@ -18,6 +18,7 @@ def test_three_keys_are_enough_and_the_reply_fills_in_the_rest(api, linear, pets
         "seed": 0,
         "shuffle": True,
         "length_buckets": True,
+        "calibrate": True,
         "device": "auto",
         "replicas": 1,
         "monitor": "val_loss",

@@ -162,4 +162,5 @@ def test_regression_is_reported_in_the_target_s_own_units(api, linear, target):
     assert first["val_rmse"] > 1000
     assert last["val_r2"] > 0.9999
     (prediction,) = api.predict(job["best_checkpoint_id"], rows=[{"area": 100}])["predictions"]
-    assert prediction == {"value": pytest.approx(350_000 if target == "price" else [350_000, 1200], rel=1e-3)}
+    expected = pytest.approx(350_000 if target == "price" else [350_000, 1200], rel=1e-3)
+    assert prediction == dict.fromkeys(("value", "low", "high"), expected)

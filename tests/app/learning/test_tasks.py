@@ -69,6 +69,9 @@ def test_classification():
             "accuracy": metrics.accuracy_score(y, labels),
             "balanced_accuracy": metrics.balanced_accuracy_score(y, labels),
             "f1": metrics.f1_score(y, labels, average="macro"),
+            "log_loss": metrics.log_loss(
+                y, [[*each["probabilities"].values()] for each in bench.predictions]
+            ),
         }
     )
     assert bench.baseline()["accuracy"] == dummy.DummyClassifier().fit(X, y).score(X, y)
@@ -94,6 +97,7 @@ def test_two_classes_with_a_threshold(positive, meant, threshold):
             "precision": metrics.precision_score(truth, chosen),
             "recall": metrics.recall_score(truth, chosen),
             "auc": metrics.roc_auc_score(truth, shares),
+            "log_loss": metrics.log_loss(truth, shares),
         }
     )
     assert bench.baseline()["auc"] == 0.5

@@ -199,6 +199,16 @@ export function MoreFold() {
           value={setup.length_buckets}
           onChange={(length_buckets) => change({ length_buckets })}
         />
+        <SettingField<boolean>
+          label="Calibrate on the validation rows"
+          schema={{
+            type: "boolean",
+            default: true,
+            description: "Corrects probabilities that are too sure, and gives numbers an 80% interval.",
+          }}
+          value={setup.calibrate}
+          onChange={(calibrate) => change({ calibrate })}
+        />
       </SimpleGrid>
     </Fold>
   );
