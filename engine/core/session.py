@@ -1,8 +1,9 @@
 """Runs a graph as a plan, which is lowered once and then replayed on a backend."""
 
+import copy
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,7 @@ import numpy.typing as npt
 from engine.backends.base import Backend, Memory, ReplanNeeded
 from engine.core.evaluate import as_feed, device_named
 from engine.core.lowering import Lowering
+from engine.core.structure import structure_of
 from engine.core.tensor import Tensor
 from engine.core.variable import Variable
 from engine.errors import EngineError
@@ -20,6 +22,8 @@ from engine.kernels.buffer import Buffer, Order
 from engine.kernels.dtypes import Array
 from engine.kernels.plan import Plan, Target
 from engine.plan import Program, make_plan
+
+MAX_SHARED_PLANS = 16
 
 
 class ArenaTooLarge(Exception):
@@ -40,8 +44,10 @@ class _Resident:
 class Session:
     """Holds variables on one backend, for all the plans that are compiled in it."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, shared_plans: "SharedPlans | None" = None) -> None:
         self.backend = backend
+        self.plan = shared_plans or Planned
+        self._tables: dict[int, tuple[Array, Variable]] = {}
         self._residents: dict[Variable, _Resident] = {}
 
     def compile(
@@ -60,13 +66,22 @@ class Session:
         """
 
         def plan_for(target: Target) -> Planned:
-            planned = Planned(target, outputs, feeds, effects, assigns)
+            planned = self.plan(target, outputs, feeds, effects, assigns)
             needed = planned.plan.arena_bytes + sum(output.nbytes for output in planned.outputs)
             if planned.plan.arena_bytes > max_arena_bytes or needed > max_bytes:
                 raise ArenaTooLarge(needed)
             return planned
 
         return Compiled(self, plan_for)
+
+    def table(self, array: Array) -> Variable:
+        """Returns a variable over an array. All who ask for the same array share it on the backend."""
+        if id(array) not in self._tables:
+            self._tables[id(array)] = array, Variable.over(array)
+        return self._tables[id(array)][1]
+
+    def holds(self, variable: Variable) -> bool:
+        return variable in self._residents
 
     def read(self, variable: Variable) -> Array:
         """Returns a variable's current value, which only the device may have had until now."""
@@ -125,8 +140,7 @@ class Planned:
         effects: Sequence[Tensor] = (),
         assigns: bool = True,
     ) -> None:
-        self.inputs = {feed: Variable(*feed.spec, name=feed.name) for feed in feeds}
-        self.outputs = [Variable(*output.spec, name=output.name) for output in outputs]
+        self.inputs, self.outputs = _edges(feeds, outputs)
         program = Program(target)
         lowering = Lowering(program)
         lowering.values.update({feed: lowering.external(variable) for feed, variable in self.inputs.items()})
@@ -139,6 +153,40 @@ class Planned:
             buffer: variable for variable, buffer in lowering.externals.items() if buffer in used
         }
         self.constants, self.marks = program.constants, set(filter(None, lowering.devices))
+
+
+class SharedPlans:
+    """Plans once for graphs that differ only in their variables, as those of an ensemble's members do."""
+
+    def __init__(self) -> None:
+        self._latest: dict[Hashable, tuple[Planned, list[Variable]]] = {}
+
+    def __call__(
+        self,
+        target: Target,
+        outputs: Sequence[Tensor],
+        feeds: Sequence[Tensor] = (),
+        effects: Sequence[Tensor] = (),
+        assigns: bool = True,
+    ) -> Planned:
+        structure, variables = structure_of([*outputs, *effects], feeds)
+        if not (found := self._latest.get(key := (structure, target, len(outputs), assigns))):
+            if len(self._latest) == MAX_SHARED_PLANS:
+                del self._latest[next(iter(self._latest))]
+            found = self._latest[key] = Planned(target, outputs, feeds, effects, assigns), variables
+        first, first_variables = found
+        planned = copy.copy(first)
+        planned.inputs, planned.outputs = _edges(feeds, outputs)
+        olds = [*first_variables, *first.inputs.values(), *first.outputs]
+        own = dict(zip(olds, [*variables, *planned.inputs.values(), *planned.outputs], strict=True))
+        planned.variables = {buffer: own[variable] for buffer, variable in first.variables.items()}
+        return planned
+
+
+def _edges(feeds: Sequence[Tensor], outputs: Sequence[Tensor]) -> tuple[dict[Tensor, Variable], list[Variable]]:
+    """Returns the variables through which a plan takes its feeds and gives its outputs."""
+    inputs = {feed: Variable(*feed.spec, name=feed.name) for feed in feeds}
+    return inputs, [Variable(*output.spec, name=output.name) for output in outputs]
 
 
 class Compiled:

@@ -56,7 +56,7 @@ class Target:
         return channels_last(len(shape)) if self.is_gpu and is_filter else order
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     kernels: tuple[Kernel, ...]
     offsets: dict[Buffer, int]  # in the arena, in bytes, for every buffer that is not external

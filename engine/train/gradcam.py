@@ -21,7 +21,9 @@ def grad_cam(
     predictor: Predictor, inputs: Mapping[str, Array], output: str, weights: Array, layer: str
 ) -> Array:
     """Returns each row's heat map from 0 to 1, or all 0 if nothing raises `weights` × the output."""
-    maps, gradient = predictor.gradient(inputs, output, weights, layer)
+    # An ensemble's layer has the channels of all its members.
+    found = (member.gradient(inputs, output, weights, layer) for member in predictor.members)
+    maps, gradient = (np.concatenate(each, axis=1) for each in zip(*found, strict=True))
     if not np.isfinite(gradient).all():
         raise EngineError(f"The gradient at `{layer}` is not finite for this input. Choose a later layer.")
     heat = np.maximum((gradient.mean((2, 3), np.float64, keepdims=True) * maps).sum(1), 0)

@@ -63,6 +63,11 @@ class Predictor:
             functools.partial(_compile_gradient, network, self._session, max_bytes)
         )
 
+    @property
+    def members(self) -> "list[Predictor]":
+        """Returns the predictors whose outputs this one averages."""
+        return [self]
+
     def run(
         self, examples: Examples, batch_size: int = BATCH_SIZE, layers: Sequence[str] = ()
     ) -> dict[str, Array]:

@@ -42,8 +42,9 @@ class BatchSource(ABC):
 class ResidentSource(BatchSource):
     """Uses the examples themselves as its tables, so a whole epoch runs with no help from the host."""
 
-    def __init__(self, examples: Examples, order: BatchOrder | None = None) -> None:
-        """Without an `order`, all the rows are one batch."""
+    def __init__(self, examples: Examples, order: BatchOrder | None = None, session: Session | None = None) -> None:
+        """Without an `order`, all the rows are one batch. The sources of one `session` share their tables."""
+        self._table = session.table if session else Variable.over
         rows = examples.row_numbers()
         super().__init__(order or BatchOrder(rows, len(rows)))
         self.inputs = {name: self._gather(values) for name, values in examples.inputs.items()}
@@ -62,10 +63,10 @@ class ResidentSource(BatchSource):
     def _gather(self, values: Values) -> Gather:
         if isinstance(values, Decoded):
             raise TypeError("Decoded values need a StreamedSource.")
-        self.tables.append(table := Variable.over(values.table if isinstance(values, Windows) else values))
+        self.tables.append(table := self._table(values.table if isinstance(values, Windows) else values))
         if not isinstance(values, Windows):
             return lambda rows: ops.gather(table, rows)
-        self.tables.append(starts := Variable.over(values.starts))
+        self.tables.append(starts := self._table(values.starts))
         return lambda rows: ops.gather(
             table, ops.gather(starts, rows).reshape((*rows.shape, 1)) + ops.arange(values.length)
         )

@@ -21,6 +21,7 @@ from engine.train.augmentation import Augmenter
 from engine.train.batch_order import BatchOrder, BatchShape, Lengths
 from engine.train.early_stopping import EarlyStopping
 from engine.train.examples import BATCH_SIZE, Decoded, Examples
+from engine.train.filled_order import FilledOrder
 from engine.train.first_step_check import check_first_step, first_rows
 from engine.train.freezing import frozen_states, set_training_modes
 from engine.train.health import HealthProbe, LayerHealth
@@ -81,14 +82,16 @@ class Trainer:
         early_stopping: EarlyStopping | None = None,
         freeze: Sequence[str] = (),
         augmenter: Augmenter | None = None,
-        device: str | Backend = "auto",
+        device: str | Backend | Session = "auto",
         threads: int | None = None,
         precision: Precision = "fp32",
         prediction_rows: int = BATCH_SIZE,
+        epoch_rows: int | None = None,
     ) -> None:
         """With `length_buckets`, shuffled texts are batched by length where that is safe and pays.
 
         `prediction_rows` is the batch size that `predictor` will be asked for, for a GPU's budget.
+        With `epoch_rows`, each epoch is filled up with repeats to so many rows, and then to whole batches.
         """
         self._prediction_rows = prediction_rows
         rows, objective = examples.row_numbers(), as_objective(network, loss)
@@ -104,8 +107,9 @@ class Trainer:
 
         self.network, self._seed = network, seed
         self._schedule, self._early_stopping = schedule or Constant(), early_stopping
-        backend = open_backend(device, threads, precision)
-        self._session, self.backend, self.notes = Session(backend), backend.name, backend.notes
+        session = device if isinstance(device, Session) else Session(open_backend(device, threads, precision))
+        backend = session.backend
+        self._session, self.backend, self.notes = session, backend.name, backend.notes
         self.runs_ahead = backend.is_accelerator
         self.step = 0
 
@@ -119,7 +123,9 @@ class Trainer:
             training_buckets(network, examples, batch_size, weights) if length_buckets and shuffle else None
         )
         self._order_for: Callable[[int], BatchOrder] = (
-            partial(BucketedOrder, rows, buckets=buckets, seed=seed)
+            partial(FilledOrder, rows, at_least=epoch_rows, buckets=buckets, seed=seed, shuffle=shuffle)
+            if epoch_rows
+            else partial(BucketedOrder, rows, buckets=buckets, seed=seed)
             if buckets
             else partial(BatchOrder, rows, seed=seed, shuffle=shuffle)
         )
@@ -130,13 +136,14 @@ class Trainer:
             return StepGraph(network, source, objective, updater, augmenter)
 
         streamed = partial(StreamedSource, examples, self._order, threads=threads, own_rows=self._own_rows())
-        self._graph = graph_over(streamed() if examples.is_decoded else ResidentSource(examples, self._order))
+        self._graph = graph_over(streamed() if examples.is_decoded else ResidentSource(examples, self._order, session))
         if backend.is_accelerator:
             self._check_first_step(graph_over(ResidentSource(first_rows(examples, batch_size))), examples)
             needs = self._admit(examples)
             room = backend.free_bytes() - sum(needs)
-            backend.reserve(needs.arena_bytes)
-            if sum(table.nbytes for table in self._graph.source.tables) > room:
+            if backend.arena_bytes != needs.arena_bytes:  # An earlier member of an ensemble has made it.
+                backend.reserve(needs.arena_bytes)
+            if sum(table.nbytes for table in self._graph.source.tables if not session.holds(table)) > room:
                 self._graph = graph_over(streamed(room=room))
         arena_bytes = backend.arena_bytes if backend.is_accelerator else math.inf
         self.predictor = Predictor(
@@ -343,7 +350,7 @@ class Trainer:
         ]
         plans.append(Planned(target, self._probe_on(few).outputs, assigns=False))
         for shape in self._order_for(batch_size).step_counts:
-            plans += [Planned(target, [], effects=phase) for phase in self._phases(shape, batch_size)]
+            plans += [self._session.plan(target, [], effects=phase) for phase in self._phases(shape, batch_size)]
         return MemoryNeeds.of(plans, self._graph.source.tables)
 
     def _start_epoch(self) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import starmap
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -18,6 +19,10 @@ from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import INT64, UINT8, Array
 from engine.kernels.kernel import Kernel
 from engine.kernels.plan import Plan, Target
+
+_Compiled = tuple[list[Tiling], list[Code]]
+# The members of an ensemble all load one plan.
+_by_plan: WeakKeyDictionary[Plan, dict[Processor, _Compiled]] = WeakKeyDictionary()
 
 
 class CpuBackend(HostBackend):
@@ -45,7 +50,9 @@ class _Loaded:
     def __init__(self, backend: CpuBackend, plan: Plan, externals: Mapping[Buffer, Memory]) -> None:
         self.memory = backend.bind(plan, externals)
         addresses = {buffer: array.ctypes.data for buffer, array in self.memory.items()}
-        self.tilings, self.code = _compile(plan.kernels, backend.processor)
+        if backend.processor not in (compiled := _by_plan.setdefault(plan, {})):
+            compiled[backend.processor] = _compile(plan.kernels, backend.processor)
+        self.tilings, self.code = compiled[backend.processor]
         stages = make_stages(plan, self.tilings, addresses, backend.threads)
         calls = {(call.kernel, call.replica) for stage in stages for share in stage for call in share}
         maximum = max((replica for _, replica in calls), default=0)
@@ -70,7 +77,7 @@ class _Loaded:
         self.replay(times)
 
 
-def _compile(kernels: Sequence[Kernel], processor: Processor) -> tuple[list[Tiling], list[Code]]:
+def _compile(kernels: Sequence[Kernel], processor: Processor) -> _Compiled:
     """Returns each kernel's tiling and code. Equal kernels, as of a deep network's layers, share them."""
     first: dict[Hashable, Kernel] = {}
     alike = [first.setdefault(kernel.signature, kernel) for kernel in kernels]
