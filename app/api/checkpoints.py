@@ -105,6 +105,7 @@ class Checkpoint(Reply):
     metrics: dict[str, float]
     intervals: Intervals
     validation_rows: ValidationRows
+    members: int = Field(description="Of an ensemble, whose `val_` metrics are out-of-fold; otherwise 1.")
     size: int = Field(description="The bytes of its parameters and persistents.")
     init_report: InitReport | None = Field(description="Of weights that were uploaded to a model.")
     created_at: str

@@ -16,6 +16,7 @@ from app.errors import Refusal, problem
 from app.exporting.downloads import onnx_file, pytorch_zip
 from app.learning.recipe import Recipe, invalid_model_refusal
 from app.learning.recipe_codec import dump_recipe, load_recipe
+from app.learning.splits import MAX_FOLDS
 from app.store import Store
 from app.store.chunks import Lease
 from app.store.models import SavedModel
@@ -23,7 +24,8 @@ from app.store.tables import BACKBONE, INIT_REPORT, CheckpointRow, Part
 from engine.document import setup
 from engine.document.signature import ModelSignature
 from engine.formats import StreamedTensor, TensorFile, open_weights, write_npz, write_safetensors
-from engine.layers.network import Network
+from engine.layers.ensemble import Ensemble, count_members
+from engine.layers.layer import Layer
 from engine.layers.state import LoadReport, draw_afresh
 
 _MAX_GUESSES = 100
@@ -72,7 +74,8 @@ def upload(
 ) -> CheckpointRow:
     """Adds a file of weights to a model by name. Unless strict, what the file lacks starts afresh."""
     file = open_weights(path)
-    recipe, network, report = _best_fit(model.graph, file)
+    recipe, report = _best_fit(model.graph, file)
+    network = recipe.ensemble(model.graph)
     check_weights(network)
     if not report.exact:
         _check_partial(report, file, strict)
@@ -112,10 +115,10 @@ def import_model(store: Store, path: Path) -> tuple[SavedModel, CheckpointRow]:
             "This file has weights but no model; only Layersmith's safetensors downloads have both. "
             "Make the model first, then upload the file as a checkpoint of it."
         )
-    network = found.recipe.network(found.graph)
-    if not found.recipe.suits(network):
+    ensemble = found.recipe.ensemble(found.graph)
+    if not found.recipe.suits(ensemble.networks[0]):
         raise Refusal(DAMAGED)
-    with stored(store, file, network) as lease:
+    with stored(store, file, ensemble) as lease:
         recipe = _with_known_lineage(store, found.recipe, lease, file.shapes)
         return store.checkpoints.add_with_model(found.name, found.graph, recipe, lease)
 
@@ -127,17 +130,20 @@ def _with_known_lineage(store: Store, recipe: Recipe, lease: Lease, loaded: Cont
     return dump_recipe(recipe) | ({"lineage": lineage} if lineage else {})
 
 
-def _best_fit(graph: dict[str, Any], file: TensorFile) -> tuple[Recipe, Network, LoadReport]:
+def _best_fit(graph: dict[str, Any], file: TensorFile) -> tuple[Recipe, LoadReport]:
     """Returns the first recipe under which the graph takes exactly these weights, else the nearest miss."""
-    nearest: tuple[Recipe, Network, LoadReport] | None = None
+    nearest: tuple[Recipe, LoadReport] | None = None
     for recipe in islice(_candidates(graph, file), _MAX_GUESSES):
         network = setup(graph, recipe.args, recipe.binding).network
-        if network is not None and recipe.suits(network):
-            fitting = network.check_states(file.shapes)
+        if network is None or not recipe.suits(network):
+            continue
+        # A file without our metadata shows an ensemble only by its names.
+        for members in dict.fromkeys((recipe.members, min(count_members(file.shapes), MAX_FOLDS))):
+            fitting = Ensemble([network] * members).check_states(file.shapes)
+            if nearest is None or fitting.exact or len(fitting.loaded) > len(nearest[1].loaded):
+                nearest = replace(recipe, members=members), fitting
             if fitting.exact:
-                return recipe, network, fitting
-            if nearest is None or len(fitting.loaded) > len(nearest[2].loaded):
-                nearest = recipe, network, fitting
+                return nearest
     if nearest is None:
         raise invalid_model_refusal(setup(graph).report.to_json())
     return nearest
@@ -161,7 +167,7 @@ def _candidates(graph: dict[str, Any], file: TensorFile) -> Iterator[Recipe]:
             yield Recipe({}, dict.fromkeys(signature.inputs, shape), {signature.outputs[0]: (size,)})
 
 
-def stored(store: Store, file: TensorFile, network: Network) -> AbstractContextManager[Lease]:
+def stored(store: Store, file: TensorFile, network: Layer) -> AbstractContextManager[Lease]:
     """Writes the file's tensors as chunks, and leases them. They must be exactly the network's."""
     fitting = network.check_states(file.shapes)
     if not fitting.exact:
@@ -170,7 +176,7 @@ def stored(store: Store, file: TensorFile, network: Network) -> AbstractContextM
 
 
 @contextmanager
-def _written(store: Store, file: TensorFile, network: Network, loaded: Container[str]) -> Iterator[Lease]:
+def _written(store: Store, file: TensorFile, network: Layer, loaded: Container[str]) -> Iterator[Lease]:
     """Streams the loaded tensors into chunks, and takes the others from the network."""
     tensors = (
         (name, _streamed(file, name, state.dtype.name) if name in loaded else state.numpy(), state.trainable)

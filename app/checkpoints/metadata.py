@@ -26,8 +26,9 @@ class ModelMetadata:
 
 
 def dump_metadata(name: str, graph: dict[str, Any], recipe: dict[str, Any]) -> dict[str, str]:
-    # The holdout names a dataset of this server, and the moves and renames are about one of its checkpoints.
-    recipe = {key: value for key, value in recipe.items() if key not in ("holdout", "moves", "renames")}
+    # The holdout names a dataset of this server, and the others are about one of its checkpoints.
+    local = ("holdout", "moves", "renames", "parent_members")
+    recipe = {key: value for key, value in recipe.items() if key not in local}
     if recipe.get("lineage"):
         recipe["lineage"] = [asdict(seen.for_download()) for seen in load_recipe(recipe).lineage or ()]
     description = {"format": METADATA_FORMAT, "name": name, "graph": graph, **recipe}

@@ -67,6 +67,9 @@ def train(
     horizon: Annotated[int | None, option("horizon", "Forecast so many rows ahead.")] = None,
     epochs: Annotated[int | None, option("epochs", "10, unless the job says otherwise.")] = None,
     batch_size: Annotated[int | None, option("batch-size", "64, unless the job says otherwise.")] = None,
+    folds: Annotated[
+        int | None, option("folds", "Cross-validate, and keep the members as an ensemble.")
+    ] = None,
     lr: Annotated[float | None, option("lr", "The learning rate.")] = None,
     device: Annotated[str | None, option("device", "auto, cpu, cuda or cuda:N.")] = None,
     precision: Annotated[str | None, option("precision", "fp32 or, on a GPU, tf32 or bf16.")] = None,
@@ -80,7 +83,7 @@ def train(
 ) -> None:
     """Train with no server, and write a checkpoint that the workbench imports."""
     columns = target[0] if target and not target[1:] else target
-    flags = _given(epochs=epochs, batch_size=batch_size, device=device, precision=precision)
+    flags = _given(epochs=epochs, batch_size=batch_size, folds=folds, device=device, precision=precision)
     flags["data"] = _given(dataset_id=0, target=columns, task=task, exclude=exclude, horizon=horizon)
     flags |= _given(optimizer=_given(lr=lr) or None)
     options = {name: value for name, _, value in (each.partition("=") for each in read or ())}
@@ -125,7 +128,7 @@ def _run(model: str, files: Sequence[Path], settings: Json, options: Json, out: 
             with (scratch / "out").open("wb") as file:
                 file.writelines(write_safetensors(tensors, description))
             (scratch / "out").replace(out)
-            _report(outcome.best, outcome.baseline, out, console)
+            _report(outcome.best, outcome.baseline, resolved.recipe.members, out, console)
     if outcome.error or outcome.best is None:
         raise Refusal(outcome.error or "Stopped before the first step, so nothing was written.")
 
@@ -231,7 +234,7 @@ def _follow(assignment: Assignment, resolved: ResolvedJob, console: Console) -> 
     return outcome
 
 
-def _report(best: Snapshot, baseline: Baseline | None, out: Path, console: Console) -> None:
+def _report(best: Snapshot, baseline: Baseline | None, members: int, out: Path, console: Console) -> None:
     if baseline and (names := [name for name in baseline.metrics if name in best.metrics]):
         _, intervals, rows = unpacked(best.metrics)
         table = Table("", f"Epoch {best.epoch:,}", "95% interval", baseline.name.capitalize(), box=None)
@@ -240,5 +243,6 @@ def _report(best: Snapshot, baseline: Baseline | None, out: Path, console: Conso
             table.add_row(
                 Text(name), format_metric(best.metrics[name]), interval, format_metric(baseline.metrics[name])
             )
-        console.print(table, f"On {rows:,} validation rows." if rows else "On the training rows.")
+        held = f"rows, out of fold among {members} members" if members > 1 else "validation rows"
+        console.print(table, f"On {rows:,} {held}." if rows else "On the training rows.")
     console.print(f"Wrote {out}. Import it in the workbench to predict with it.")

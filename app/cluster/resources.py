@@ -41,7 +41,8 @@ def requirements_of(store: Store, library: Library, job_id: int) -> Requirements
             setup(graph, recipe.args, recipe.binding, batch_size=rows).report.training_bytes
             for rows in (math.ceil(batch / settings.replicas), 1)
         )
-    return Requirements(settings.precision, _PROCESS_BYTES + step, _PROCESS_BYTES + state)
+    others = (recipe.members - 1) * state  # Members that are large take turns in one arena.
+    return Requirements(settings.precision, _PROCESS_BYTES + step + others, _PROCESS_BYTES + state + others)
 
 
 def demand_for(

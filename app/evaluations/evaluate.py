@@ -12,7 +12,7 @@ from app.data.uploads import ReportProgress, no_progress
 from app.errors import Refusal
 from app.evaluations.arrays import ArrayWriter
 from app.evaluations.results import head_folder, keep_samples
-from app.inference.held_out import EvaluationOptions, rows_to_evaluate
+from app.inference.held_out import EvaluationOptions, encoder_for, rows_to_evaluate
 from app.inference.predicting import Model
 from app.inference.scoring import OVERFLOW, check_finite
 from app.learning.intervals import IntervalEstimator
@@ -48,6 +48,7 @@ def evaluate(
     """
     preprocessing, objective = model.preprocessing(asked.threshold), model.recipe.objective
     split, samples, warnings = rows_to_evaluate(model.recipe, dataset, asked)
+    encode = encoder_for(model.recipe, samples.dataset, asked.dataset_id, split)
     batch_size = asked.batch_size or batch_size_for(preprocessing)
     intervals = IntervalEstimator(preprocessing, objective, samples, model.recipe.holdout)
     accumulator = MetricAccumulator(preprocessing, objective, intervals)
@@ -58,7 +59,7 @@ def evaluate(
     )
     for part in parts(preprocessing, len(samples)):
         some, runs = samples[part], []
-        examples = preprocessing.examples(some)
+        examples = encode(some, None)
         # Short runs may not repay length buckets, so they are only for where progress is shown.
         for rows in _runs(len(some), batch_size) if keep else [np.arange(len(some))]:
             runs.append(_predicted(model.predictor, replace(examples, rows=rows), batch_size))

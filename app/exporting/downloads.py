@@ -20,13 +20,13 @@ def onnx_file(lease: Lease, graph: Any, recipe: Recipe, metadata: Mapping[str, s
 
     own = {key: text for key, text in metadata.items() if key != "format"}  # That one is for PyTorch.
     with limits_lifted():
-        return write_onnx(graph, lease.streams(), recipe.args, recipe.binding, own)
+        return write_onnx(graph, lease.streams(), recipe.args, recipe.binding, own, recipe.members)
 
 
 def pytorch_zip(lease: Lease, graph: Any, recipe: Recipe, metadata: Mapping[str, str]) -> Iterator[bytes]:
     """Yields a zip for PyTorch. What users wrote, such as class names, is only data in its weights file."""
     with limits_lifted():
-        source = pytorch_source(graph, recipe.args, recipe.binding)
+        source = pytorch_source(graph, recipe.args, recipe.binding, recipe.members)
     ports = json.dumps({"inputs": source.inputs, "shapes": source.shapes, "outputs": source.outputs})
     # A shared tensor may be needed under several keys, and a stream can be read only once.
     stored = {tensor.name: tensor for tensor in lease.tensors if tensor.part == Part.WEIGHTS}

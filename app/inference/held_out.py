@@ -1,5 +1,6 @@
 """Chooses which rows of a dataset a checkpoint is scored on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,10 +13,15 @@ from app.errors import Refusal
 from app.inference.predicting import reader_for
 from app.learning.labelled_data import LabelledData
 from app.learning.lineage import Lineage, RowHistory, answers_in, input_columns
+from app.learning.out_of_fold import OutOfFold
 from app.learning.recipe import Recipe
 from app.learning.runtime import warnings_for
 from app.learning.samples import Samples
 from app.learning.splits import Holdout
+from engine.train import Examples
+
+Encode = Callable[[Samples, Path | None], Examples]
+"""Encodes samples for a checkpoint's predictor, with any large arrays in a scratch folder."""
 
 _SCORE_THEM_ANYWAY = "Score it on new rows, or send `split: train` to see how well it fits its training rows."
 
@@ -55,7 +61,8 @@ def samples_to_score(
 ) -> tuple[str | None, Samples, list[str]]:
     """Returns the split that is meant, its samples, and warnings of rows that are left out.
 
-    Only `train` has rows that the weights learnt from. Asking for the split that it returns gives the same.
+    Only `train` has rows that the weights learnt from, provided that `encoder_for` encodes them, since an
+    ensemble's `validation` is predicted out of fold. Asking for the split that it returns gives the same.
     `copies` are more ways in which the rows of its lineage may read.
     """
     preprocessing, holdout = recipe.for_rows(None), recipe.holdout
@@ -65,8 +72,12 @@ def samples_to_score(
     is_own = holdout is not None and holdout.dataset_id == dataset_id
     if holdout and is_own and split != "test":
         split = split or "validation"
-        if len(samples := _as_in_its_job(holdout, labelled, split)):
-            return split, samples, labelled.warnings() if labelled.timeline else []
+        is_out_of_fold = _is_out_of_fold(holdout, dataset, dataset_id, split)
+        # No member saw a dataset's own `validation` split, which is therefore scored like any new rows.
+        is_the_jobs = is_out_of_fold or holdout.members == 1 or split == "train"
+        if is_the_jobs and len(samples := _as_in_its_job(holdout, labelled, split)):
+            warnings = labelled.warnings() if labelled.timeline else []
+            return split, samples, [_out_of_fold_note(holdout), *warnings] if is_out_of_fold else warnings
     if split == "train" and split in dataset.splits:
         return split, labelled.require(split), labelled.warnings(split)
     history = RowHistory.of(
@@ -89,6 +100,28 @@ def samples_to_score(
     if history.untold or (recipe.lineage is None and not is_own):
         warnings.append("It cannot be told whether the checkpoint learnt from any of these rows.")
     return split, samples[~learnt], warnings
+
+
+def encoder_for(recipe: Recipe, dataset: Dataset, dataset_id: int, split: str | None) -> Encode:
+    """Returns how to encode what `samples_to_score` gave, so that no member predicts a row that it learnt."""
+    preprocessing, holdout = recipe.for_rows(None), recipe.holdout
+    if holdout is None or not _is_out_of_fold(holdout, dataset, dataset_id, split):
+        return preprocessing.examples
+    labelled = LabelledData(dataset, preprocessing.targets.values(), preprocessing.timeline)
+    out_of_fold = OutOfFold(preprocessing, holdout, labelled)
+    return lambda samples, scratch: out_of_fold(preprocessing.examples(samples, scratch), samples)
+
+
+def _is_out_of_fold(holdout: Holdout, dataset: Dataset, dataset_id: int, split: str | None) -> bool:
+    is_own = holdout.members > 1 and holdout.dataset_id == dataset_id
+    return is_own and split == "validation" and split not in dataset.splits
+
+
+def _out_of_fold_note(holdout: Holdout) -> str:
+    return (
+        f"These scores are out-of-fold: each row is predicted by the one of {holdout.members} members that "
+        "never learnt from it. The whole ensemble is usually a little better."
+    )
 
 
 def _as_in_its_job(holdout: Holdout, labelled: LabelledData, split: str) -> Samples:

@@ -15,7 +15,10 @@ from app.inference.predicting import Model
 from app.learning.recipe import Recipe
 from app.learning.runtime import warnings_for
 from app.limits import PREDICTION_MEMORY
+from engine.backends import open_backend
+from engine.core.session import Session, SharedPlans
 from engine.train import Predictor
+from engine.train.ensemble_predictor import predictor_of
 
 ModelKey = tuple[int, int | None]
 """A key is a checkpoint's id, and the number of threads to run it on."""
@@ -39,11 +42,14 @@ def load(key: ModelKey, graph: Any, recipe: Recipe, weights: dict[str, NDArray[A
 
 
 def open_model(graph: Any, recipe: Recipe, weights: dict[str, NDArray[Any]], threads: int | None) -> Model:
-    network = recipe.stored_network(graph)
-    network.set_states(weights)
-    return Model(
-        recipe, Predictor(network, "cpu", threads, arena_bytes=_USUAL_ARENA_BYTES, limit=PREDICTION_MEMORY)
-    )
+    ensemble = recipe.stored_ensemble(graph)
+    ensemble.set_states(weights)
+    session = Session(open_backend("cpu", threads), SharedPlans() if recipe.members > 1 else None)
+    members = [
+        Predictor(network, session, arena_bytes=_USUAL_ARENA_BYTES, limit=PREDICTION_MEMORY)
+        for network in ensemble.networks
+    ]
+    return Model(recipe, predictor_of(members))
 
 
 def call(key: ModelKey, task: Callable[..., T], *args: Any) -> T:

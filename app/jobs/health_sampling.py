@@ -6,7 +6,7 @@ import traceback
 from dataclasses import asdict
 
 from app.jobs.messages import HealthSample, Notice
-from engine.train import Trainer
+from engine.train.ensemble_trainer import AnyTrainer
 
 MAX_SHARE_OF_TIME = 0.01
 MIN_SECONDS_BETWEEN = 1.0
@@ -37,7 +37,7 @@ class HealthSampler:
         is_cheap = self._seconds_trained >= max(MIN_SECONDS_BETWEEN, self._cost / MAX_SHARE_OF_TIME)
         return is_cheap or (wanted and not self.has_sampled)
 
-    def sample(self, trainer: Trainer) -> HealthSample | Notice:
+    def sample(self, trainer: AnyTrainer) -> HealthSample | Notice:
         """Returns the layers' health, or a notice if that fails, since training can go on without it."""
         start = time.perf_counter()
         try:

@@ -13,6 +13,7 @@ from engine.backends import host_target
 from engine.document.report import Report
 from engine.layers.network import Network
 from engine.limits import show_size
+from engine.train.ensemble_trainer import is_small
 from engine.train.freezing import frozen_states
 from engine.train.memory_budget import step_bytes
 from engine.train.sources import ResidentSource
@@ -34,24 +35,29 @@ def check_memory(
 ) -> None:
     """Refuses a job that is too large. On a GPU, only the host's copy of weights and state counts."""
     maximum, rows = TRAINING_MEMORY.maximum, min(settings.batch_size, len(training))
-    weights = weight_bytes(network)
-    if _MARGIN * (weights + replace(report, batch_size=rows).training_bytes) <= maximum:
+    members, weights = recipe.members, weight_bytes(network)
+    if _MARGIN * members * (weights + replace(report, batch_size=rows).training_bytes) <= maximum:
         return
     frozen = frozen_states(network, settings.freeze)
     learnt = {name: param for name, param in network.named_params() if param not in frozen}
     controls = make_controls(settings)
     updater = Updater(controls.optimizer, learnt, controls.clipping)
     slots = (slot for each in updater.slots.values() for slot in each.values())
-    if (kept := weights + sum(slot.nbytes for slot in slots)) > maximum:
+    own = weights + sum(slot.nbytes for slot in slots)
+    if (kept := members * own) > maximum:
         subject = f"The weights and the optimizer's state need {show_size(kept)} of memory,"
-        raise Refusal(TRAINING_MEMORY.passed(subject, "Use a smaller model, or freeze some of it."))
+        advice = "Use fewer `folds`." if 2 * own <= maximum else "Use a smaller model, or freeze some of it."
+        raise Refusal(TRAINING_MEMORY.passed(subject, advice))
     if on_gpu:
         return
     assert recipe.preprocessing is not None
     examples = recipe.preprocessing.examples(training[[0]], None)
     augmenter = augmenter_for(settings, recipe.preprocessing)
     graph = StepGraph(network, ResidentSource(examples), recipe.objective, updater, augmenter)
-    if (needed := step_bytes(graph, host_target(), rows, settings.replicas)) > maximum:
+    arenas = members if members > 1 and is_small(network, rows) else 1
+    if (
+        needed := kept + arenas * (step_bytes(graph, host_target(), rows, settings.replicas) - own)
+    ) > maximum:
         # Memory grows only about in line with the rows, so the offer is well short of that line.
         fitting = 1 << (rows * (maximum - kept) // (needed - kept) * 3 // 4).bit_length() >> 1
         advice = f"Try a `batch_size` of {fitting:,}." if fitting else "Use a smaller model."

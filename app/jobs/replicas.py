@@ -9,7 +9,7 @@ import safetensors.numpy
 from app.jobs.messages import Commands, Listening, ReplicaIdentity
 from engine.backends.mesh import Mesh, listen
 from engine.layers.layer import Layer
-from engine.train import Trainer
+from engine.train.ensemble_trainer import AnyTrainer
 
 _SECONDS_BETWEEN_POLLS = 0.01
 _MONITORED = struct.Struct("<d?")
@@ -33,7 +33,7 @@ def share_weights(mesh: Mesh, network: Layer) -> None:
         mesh.broadcast(safetensors.numpy.save(network.get_states()))
 
 
-def share_state(mesh: Mesh, trainer: Trainer) -> None:
+def share_state(mesh: Mesh, trainer: AnyTrainer) -> None:
     """Gives the followers the state of the leader's trainer."""
     if mesh.rank:
         trainer.restore(safetensors.numpy.load(mesh.broadcast()))

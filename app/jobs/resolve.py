@@ -16,6 +16,7 @@ from app.jobs.memory import check_memory
 from app.jobs.spec import Config, JobSettings, ResolvedData, ResolvedSettings
 from app.jobs.warm_start import Parent, WarmStart, check_embeddings, warm_start
 from app.learning.fitting import FitResult, fit
+from app.learning.labelled_data import LabelledData
 from app.learning.lineage import Lineage
 from app.learning.metrics import monitors
 from app.learning.preprocessing import Preprocessing
@@ -73,10 +74,20 @@ def resolve(
         Recipe(asked.args).network(graph)
     if earlier and parent:
         earlier = renamed_for_dataset(dataset, earlier, parent.spellings)
-    cache, key = cache or FitCache(), (asked.data, signature, asked.seed)
+    cache, key = cache or FitCache(), (asked.data, signature, asked.seed, members := _members(asked, parent))
     if cache.fitted is None or cache.key != key:
-        lineage = parent.lineage if parent else ()
-        cache.fitted = fit(dataset, asked.data, signature, asked.seed, earlier, lineage, cache.memo)
+        lineage, holdout = (parent.lineage, parent.holdout) if parent else ((), None)
+        cache.fitted = fit(
+            dataset,
+            asked.data,
+            signature,
+            asked.seed,
+            earlier,
+            lineage,
+            cache.memo,
+            members=members,
+            earlier_holdout=holdout,
+        )
         cache.key = key
     fitted = cache.fitted
     losses = asked_losses(asked.data, asked.loss, fitted.preprocessing.targets)
@@ -92,16 +103,19 @@ def resolve(
         gap_rules=dataset.gap_rules,
         spellings=spellings,
         lineage=fitted.lineage,
+        members=members,
     )
     network, report = checked_network(graph, recipe)
     if parent:
         parent, renames = parent.named_for(network)
-        recipe = replace(recipe, renames=renames)
+        recipe = replace(recipe, renames=renames, parent_members=parent.members)
         check_embeddings(parent, earlier, preprocessing, network)
     check_tokens(network, preprocessing, dataset)
     if start := warm_start(parent, earlier, graph, recipe, network) if parent else None:
         recipe = replace(recipe, moves=start.moves)
-    rows = len(fitted.training)
+    labelled = LabelledData(dataset, preprocessing.targets.values(), preprocessing.timeline)
+    # Every member's epoch is as long as that of the one with the most rows.
+    rows = max(len(own) for own, _ in fitted.holdout.folds(labelled)) if members > 1 else len(fitted.training)
     freeze = explicit_patterns(network, asked.freeze)
     check_trainable(network, recipe.objective, rows=rows, batch_size=asked.batch_size, freeze=freeze)
     check_shares(network, min(rows, asked.batch_size), asked.replicas)
@@ -112,6 +126,7 @@ def resolve(
     devices.check_replicas(asked.device, asked.replicas)
     given = {name: getattr(asked, name) for name in JobSettings.model_fields}
     filled = {"data": data, "loss": loss, "precision": precision, "freeze": freeze, "selection": SELECTION}
+    filled["folds"] = members if members > 1 else None
     settings = ResolvedSettings.model_validate(given | controls | filled)
     augmenter_for(settings, preprocessing)
     on_gpu = devices.backend_for(asked.device) == "cuda"
@@ -123,6 +138,21 @@ def resolve(
     return ResolvedJob(
         settings, recipe, network, report, warnings, steps_per_epoch, len(fitted.validation) > 0, start
     )
+
+
+def _members(asked: JobSettings, parent: Parent | None) -> int:
+    """Returns how many networks the job trains. One that starts from an ensemble goes on with its members."""
+    inherited = parent.members if parent else 1
+    if parent and inherited > 1 and asked.folds not in (None, inherited):
+        raise Refusal(
+            f"Checkpoint {parent.id} is an ensemble of {inherited} members, which go on as they are. "
+            f"Set `folds` to {inherited}, or leave it out."
+        )
+    if (members := asked.folds or inherited) > 1 and asked.data.validation == 0:
+        raise Refusal(
+            f"Each member of {members} `folds` holds rows out, but `data.validation` is 0. Leave that out."
+        )
+    return members
 
 
 def _with_defaults(

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from app.common.schema import Id, Strict
 from app.learning.selection import Selection
 from app.learning.spec import JobData, Searchable
+from app.learning.splits import MAX_FOLDS
 from engine.kernels.dtypes import Precision
 from engine.train.augmentation import Augmentation
 from engine.train.early_stopping import EarlyStopping
@@ -50,6 +51,12 @@ class JobSettings(Strict):
     data: JobData
     epochs: Searchable[int] = Field(10, ge=1, le=MAX_EPOCHS)
     batch_size: Searchable[BatchSize] = 64
+    folds: int | None = Field(
+        None,
+        ge=2,
+        le=MAX_FOLDS,
+        description="Cross-validate with so many folds, and keep the members as one ensemble.",
+    )
     seed: int = Field(0, ge=0, lt=1 << 32)
     shuffle: Searchable[bool] = True
     length_buckets: bool = Field(

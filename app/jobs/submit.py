@@ -20,6 +20,7 @@ from app.learning.recipe_codec import dump_recipe, load_recipe
 from app.store import Store
 from app.store.tables import BACKBONE, CheckpointRow, JobRow
 from engine.document.origins import has_origins, tensor_origins
+from engine.layers.ensemble import of_member
 from engine.train.freezing import frozen_names
 
 
@@ -99,11 +100,22 @@ def _parent(
 ) -> Parent:
     shapes = {each.name: each.shape for each in store.checkpoints.weights(start.id)}
     uploaded = start.init_report or {}
-    untrained = frozenset([*uploaded.get("missing", ()), *uploaded.get("misshapen", ())])
+    fresh = dict.fromkeys([*uploaded.get("missing", ()), *uploaded.get("misshapen", ())])
+    shapes, untrained = of_member(shapes, 0, recipe.members), frozenset(of_member(fresh, 0, recipe.members))
     is_backbone = BACKBONE in start.recipe or start.recipe.get("lineage") == []
     graph = store.models.get(start.model_id, start.model_version).graph
     origins = tensor_origins(recipe.stored_network(graph)) if has_origins(graph) else {}
     is_own = start.model_id == model_id
     return Parent(
-        start.id, shapes, lineage, strict, untrained, not is_backbone, recipe.spellings, origins, is_own
+        start.id,
+        shapes,
+        lineage,
+        strict,
+        untrained,
+        not is_backbone,
+        recipe.spellings,
+        origins,
+        is_own,
+        recipe.members,
+        recipe.holdout,
     )

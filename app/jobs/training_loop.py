@@ -24,7 +24,8 @@ from app.jobs.messages import (
 from app.jobs.training_setup import TrainingSetup
 from app.jobs.validation import Validator
 from engine.backends.mesh import Mesh
-from engine.train import Trainer
+from engine.layers.ensemble import of_all_members
+from engine.train.ensemble_trainer import AnyTrainer
 from engine.train.freezing import frozen_names
 from engine.train.trainer import Progress as Steps
 
@@ -64,7 +65,10 @@ class TrainingLoop:
         self._setup, self._settings, self._commands = setup, setup.settings, commands
         self._validator = Validator(setup)
         self._baseline = None if self._validator.has_slow_baseline else self._validator.baseline()
-        self._frozen, self._frozen_sent = frozen_names(setup.network, self._settings.freeze), False
+        frozen = dict.fromkeys(frozen_names(setup.network, self._settings.freeze))
+        self._frozen = frozenset(of_all_members([frozen] * len(setup.ensemble.networks)))
+        self._frozen_sent = False
+        self._trainable = frozenset(name for name, _ in setup.ensemble.named_params())
         self._rows, self._seconds = 0, 0.0  # These count this worker's part of the current epoch.
         state = dict(setup.assignment.state)
         self._earlier_seconds = float(state.pop(_EPOCH_SECONDS_KEY, 0))  # Earlier workers spent these on it.
@@ -78,7 +82,7 @@ class TrainingLoop:
         self._in_flight: deque[Callable[[], Steps]] = deque()
 
     @property
-    def _trainer(self) -> Trainer:
+    def _trainer(self) -> AnyTrainer:
         return self._setup.trainer
 
     def events(self) -> Iterator[Event]:
@@ -198,8 +202,14 @@ class TrainingLoop:
     def _snapshot(self, metrics: dict[str, float]) -> Snapshot:
         trainer, weights = self._trainer, self._trainer.weights(with_frozen=not self._frozen_sent)
         self._frozen_sent, self._saved_step, self._unsaved_seconds = True, trainer.step, 0.0
-        trainable = frozenset(spec.name for spec in self._setup.network.state_specs() if spec.trainable)
         speed = self._rows / self._seconds
         return Snapshot(
-            trainer.epoch, trainer.step, metrics, speed, weights, trainable, self._frozen, trainer.state()
+            trainer.epoch,
+            trainer.step,
+            metrics,
+            speed,
+            weights,
+            self._trainable,
+            self._frozen,
+            trainer.state(),
         )

@@ -14,7 +14,7 @@ from app.learning.scaling import subsample
 from app.learning.selection import higher_is_better
 from app.learning.tasks import Target
 from app.learning.uncertainty import VALIDATION_ROWS
-from engine.train import Diverged
+from engine.train import Diverged, Examples
 
 _MAX_BASELINE_VALUES = 1 << 22
 
@@ -22,7 +22,9 @@ _MAX_BASELINE_VALUES = 1 << 22
 class Validator:
     def __init__(self, setup: TrainingSetup) -> None:
         self._setup, self._selection = setup, setup.settings.selection
-        self._validation = self._eval_set(setup.validation) if len(setup.validation) else None
+        self._validation = (
+            self._eval_set(setup.validation, setup.validation_examples()) if len(setup.validation) else None
+        )
         # Scoring decoded targets takes a pass over their files, which must not hold up the first step.
         self.has_slow_baseline = self._validation is not None and self._validation.has_decoded_targets
         self.calibrated: dict[str, Target] = {}
@@ -41,7 +43,8 @@ class Validator:
         if self._validation is None:
             training = self._setup.training
             maximum = max(64, _MAX_BASELINE_VALUES // self._setup.preprocessing.widest)
-            return self._eval_set(training[subsample(np.arange(len(training)), maximum)]).baseline()
+            some = training[subsample(np.arange(len(training)), maximum)]
+            return self._eval_set(some, self._setup.examples(some)).baseline()
         baseline = self._validation.baseline()
         return Baseline(baseline.name, _as_validation(baseline.metrics))
 
@@ -63,9 +66,9 @@ class Validator:
             raise Refusal(f"`{name}` cannot be measured, as the validation rows are all of one class.")
         return self._selection.value(name, metrics), higher_is_better(name)
 
-    def _eval_set(self, samples: Samples) -> EvalSet:
+    def _eval_set(self, samples: Samples, examples: Examples) -> EvalSet:
         setup, recipe = self._setup, self._setup.assignment.recipe
-        scratch, examples = setup.assignment.scratch, setup.examples(samples)
+        scratch = setup.assignment.scratch
         return EvalSet(setup.preprocessing, recipe.objective, samples, scratch, recipe.holdout, examples)
 
 

@@ -14,6 +14,7 @@ from app.learning.input_encoder import InputEncoder
 from app.learning.lineage import Lineage
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe
+from app.learning.splits import Holdout
 from app.learning.weight_remapping import AxisRemap
 from engine.document.origins import renamed, tensor_origins, tensor_renames
 from engine.layers.network import Network
@@ -37,6 +38,9 @@ class Parent:
     origins: Mapping[str, str] = field(default_factory=dict)
     """The origins are the earlier names of the checkpoint's tensors, if any of its layers had moved."""
     is_same_model: bool = False
+    members: int = 1
+    """Of an ensemble, the tensors above are those of one member."""
+    holdout: Holdout | None = None
 
     def named_for(self, network: Network) -> tuple["Parent", dict[str, str]]:
         """Returns the parent with each tensor named as its layer now is, and the names that changed."""

@@ -7,9 +7,10 @@ from app.data.dataset import MissingRules, Spelling
 from app.errors import Refusal
 from app.learning.lineage import Lineage
 from app.learning.preprocessing import Preprocessing
-from app.learning.splits import Holdout
+from app.learning.splits import MAX_FOLDS, Holdout
 from app.learning.weight_remapping import AxisRemap
 from engine.document import Binding, setup
+from engine.layers.ensemble import Ensemble
 from engine.layers.network import Network
 from engine.limits import limits_lifted
 from engine.train import make_loss
@@ -43,6 +44,14 @@ class Recipe:
     """Records how the job rearranged the weights of `init_from`."""
     renames: dict[str, str] = field(default_factory=dict)
     """Names the tensors of `init_from` that the job loaded under another name."""
+    parent_members: int = 1
+    """Counts the members that `init_from` had."""
+    members: int = 1
+    """With several, the weights are those of so many copies of the network, whose outputs are averaged."""
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.members <= MAX_FOLDS:
+            raise ValueError(f"an ensemble has up to {MAX_FOLDS} members")
 
     @classmethod
     def bound(cls, args: dict[str, Any], preprocessing: Preprocessing) -> "Recipe":
@@ -92,6 +101,14 @@ class Recipe:
         """Returns the network of an existing job or checkpoint, whatever the limits now are."""
         with limits_lifted():
             return self.network(graph)
+
+    def ensemble(self, graph: Any) -> Ensemble:
+        """Returns what holds a checkpoint's tensors: a network for each member, with no weights yet."""
+        return Ensemble([self.network(graph) for _ in range(self.members)])
+
+    def stored_ensemble(self, graph: Any) -> Ensemble:
+        with limits_lifted():
+            return self.ensemble(graph)
 
 
 def invalid_model_refusal(report: dict[str, Any]) -> Refusal:

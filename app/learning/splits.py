@@ -19,6 +19,8 @@ from app.learning.timeline import times_of
 
 Moments = NDArray[np.float64]
 
+MAX_FOLDS = 20
+
 
 @dataclass(frozen=True)
 class Holdout:

@@ -5,9 +5,11 @@ rows, serve every other row, and a training row gets those of the folds that it 
 """
 
 import math
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -18,7 +20,7 @@ from app.learning.input_encoder import InputEncoder
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
 from app.learning.scaling import Floats, blocks, subsample
-from engine.train.examples import Decoded, Examples, Values
+from engine.train.examples import Decoded, Examples, Patched, Values
 
 FOLDS = 10
 MAX_EFFECTS = 16
@@ -53,11 +55,57 @@ def training_examples(
 ) -> Examples:
     """Returns the examples to train on, in which no row's inputs depend on its own target."""
     examples = preprocessing.examples(training, scratch, without)
-    if not (features := [each for each in _encoded_by_target(preprocessing) if each.effects]):
-        return examples
+    return _overwritten(preprocessing, examples, _cross_fitted(preprocessing, training))
+
+
+def member_examples(
+    preprocessing: Preprocessing, shared: Examples, training: Samples, places: Rows
+) -> Examples:
+    """Returns the examples of an ensemble's member, whose `training` samples lie at `places` of `shared`.
+
+    Their effects come from its own rows alone, so no target that it holds out reaches it.
+    """
+    statistics = []
+    for own in _cross_fitted(preprocessing, training):
+        statistics.append(np.zeros((len(shared.row_numbers()), own.shape[1]), np.float32))
+        statistics[-1][places] = own
+    return replace(_overwritten(preprocessing, shared, statistics, in_place=False), rows=places)
+
+
+def class_statistics(preprocessing: Preprocessing, training: Samples) -> list[Floats]:
+    """Returns each encoded feature's numbers for each class, as they follow from these samples alone."""
+    if not (features := _with_effects(preprocessing)):
+        return []
+    fitted = _Model.of(preprocessing, features, training).fit(np.arange(len(training)))
+    return [feature.statistics(*each) for feature, each in zip(features, fitted, strict=True)]
+
+
+def with_statistics(
+    preprocessing: Preprocessing,
+    examples: Examples,
+    samples: Samples,
+    choices: Sequence[list[Floats]],
+    chosen: Rows,
+) -> Examples:
+    """Returns the samples' examples, each encoded by the `class_statistics` that is chosen for it."""
+    statistics = [
+        np.stack(tables)[chosen, feature.positions(samples.dataset[feature.column], samples.rows)]
+        for feature, *tables in zip(_with_effects(preprocessing), *choices, strict=True)
+    ]
+    return _overwritten(preprocessing, examples, statistics)
+
+
+def target_encoded_inputs(preprocessing: Preprocessing) -> set[str]:
+    """Returns the inputs in which a training row has other values than it would in prediction."""
+    return {name for feature in _with_effects(preprocessing) for name, _ in _spans(preprocessing, feature)}
+
+
+def _cross_fitted(preprocessing: Preprocessing, training: Samples) -> list[Floats]:
+    """Returns each encoded feature's numbers for each sample, from the folds that the sample is not in."""
+    if not (features := _with_effects(preprocessing)):
+        return []
     model = _Model.of(preprocessing, features, training)
-    folds = _folds(preprocessing, features, training)
-    inputs, out_of_fold = dict(examples.inputs), dict[int, Floats]()
+    folds, out_of_fold = _folds(preprocessing, features, training), dict[int, Floats]()
     for fold in range(FOLDS):
         inside, others = np.flatnonzero(folds == fold), model.fit(np.flatnonzero(folds != fold))
         for number, (feature, places, fitted) in enumerate(zip(features, model.places, others, strict=True)):
@@ -65,26 +113,37 @@ def training_examples(
             if number not in out_of_fold:
                 out_of_fold[number] = np.empty((len(training), table.shape[1]), np.float32)
             out_of_fold[number][inside] = table[places[inside]]
-    for feature, values in zip(features, out_of_fold.values(), strict=True):
+    return list(out_of_fold.values())
+
+
+def _overwritten(
+    preprocessing: Preprocessing, examples: Examples, statistics: Sequence[Floats], *, in_place: bool = True
+) -> Examples:
+    """Returns the examples with other numbers for each encoded feature."""
+    inputs, patches = dict(examples.inputs), defaultdict(list)
+    for feature, values in zip(_with_effects(preprocessing), statistics, strict=True):
         for name, span in _spans(preprocessing, feature):
-            inputs[name] = _overwritten(inputs[name], span.start, values)
+            patches[name].append((span.start + np.arange(values.shape[1]), values))
+    for name, own in patches.items():
+        places, values = (np.concatenate(each, axis=-1) for each in zip(*own, strict=True))
+        inputs[name] = _patched(inputs[name], places, values, in_place=in_place)
     return replace(examples, inputs=inputs)
 
 
-def _overwritten(encoded: Values, start: int, values: Floats) -> Values:
-    """Returns the rows with other values from place `start` on. An array is changed in place."""
+def _patched(encoded: Values, places: Rows, values: Floats, *, in_place: bool = True) -> Values:
+    """Returns the rows with other values at some places."""
     if isinstance(encoded, Decoded):
         return replace(
-            encoded, read=lambda rows: np.asarray(_overwritten(encoded.read(rows), start, values[rows]))
+            encoded, read=lambda rows: np.asarray(_patched(encoded.read(rows), places, values[rows]))
         )
-    np.asarray(encoded).reshape(len(values), -1)[:, start : start + values.shape[1]] = values
+    if not in_place:
+        return Patched(cast(Floats, encoded), places, values)
+    np.asarray(encoded).reshape(len(values), -1)[:, places] = values
     return encoded
 
 
-def target_encoded_inputs(preprocessing: Preprocessing) -> set[str]:
-    """Returns the inputs in which a training row has other values than it would in prediction."""
-    features = [each for each in _encoded_by_target(preprocessing) if each.effects]
-    return {name for feature in features for name, _ in _spans(preprocessing, feature)}
+def _with_effects(preprocessing: Preprocessing) -> list[LargeCategoryFeature]:
+    return [each for each in _encoded_by_target(preprocessing) if each.effects]
 
 
 def _folds(preprocessing: Preprocessing, features: list[LargeCategoryFeature], training: Samples) -> Rows:

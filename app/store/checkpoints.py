@@ -143,7 +143,7 @@ class Checkpoints:
             checkpoint = CheckpointRow(model_id=model.id, model_version=model.version, recipe=recipe)
             publish(session, checkpoint, lease.tensors)
             _give_name(session, checkpoint, name, move)
-            session.refresh(checkpoint, ["init_report"])
+            session.refresh(checkpoint, ["init_report", "members"])
         return checkpoint
 
     def add_with_model(
@@ -161,7 +161,7 @@ class Checkpoints:
                 model_id=model.id, model_version=model.version, recipe=recipe, metrics=metrics or {}
             )
             publish(session, checkpoint, lease.tensors)
-            session.refresh(checkpoint, ["init_report"])
+            session.refresh(checkpoint, ["init_report", "members"])
         return model, checkpoint
 
     def add_backbone(self, backbone: str, title: str, graph: Json, recipe: Json, lease: Lease) -> None:
@@ -180,7 +180,7 @@ class Checkpoints:
         with self._database.write() as session:
             checkpoint = _find(session, ref)
             _give_name(session, checkpoint, name, move)
-            session.refresh(checkpoint, ["init_report"])
+            session.refresh(checkpoint, ["init_report", "members"])
         return checkpoint
 
     @urgent

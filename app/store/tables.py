@@ -4,7 +4,18 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, Float, ForeignKey, ForeignKeyConstraint, Index, MetaData, case, false, func
+from sqlalchemy import (
+    JSON,
+    Float,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Index,
+    MetaData,
+    case,
+    false,
+    func,
+    select,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, column_property, mapped_column
 
 Json = dict[str, Any]
@@ -254,6 +265,18 @@ class CheckpointRow(Base):
     init_report: Mapped[Json | None] = column_property(
         # Only uploads have one, so a list reads no job's recipe.
         case((job_id.is_(None), func.json_extract(recipe, f"$.{INIT_REPORT}", type_=JSON)))
+    )
+    members: Mapped[int] = column_property(
+        func.coalesce(
+            case(
+                (job_id.is_(None), func.json_extract(recipe, "$.members")),
+                else_=select(func.json_extract(JobRow.spec, "$.folds"))
+                .where(JobRow.id == job_id)
+                .correlate_except(JobRow)
+                .scalar_subquery(),
+            ),
+            1,
+        )
     )
     created_at: Mapped[str] = mapped_column(default=now)
 

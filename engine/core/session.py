@@ -183,7 +183,9 @@ class SharedPlans:
         return planned
 
 
-def _edges(feeds: Sequence[Tensor], outputs: Sequence[Tensor]) -> tuple[dict[Tensor, Variable], list[Variable]]:
+def _edges(
+    feeds: Sequence[Tensor], outputs: Sequence[Tensor]
+) -> tuple[dict[Tensor, Variable], list[Variable]]:
     """Returns the variables through which a plan takes its feeds and gives its outputs."""
     inputs = {feed: Variable(*feed.spec, name=feed.name) for feed in feeds}
     return inputs, [Variable(*output.spec, name=output.name) for output in outputs]

@@ -1,6 +1,7 @@
 """Describes what a graph computes apart from which variables it uses, so that copies can share a plan."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import fields, is_dataclass
 
 import numpy as np
 
@@ -38,7 +39,8 @@ def _frozen(value: object) -> Hashable:
     """Returns what is equal for equal attributes of ops."""
     match value:
         case Op():
-            return type(value), *((key, _frozen(each)) for key, each in vars(value).items())
+            names = [field.name for field in fields(value)] if is_dataclass(value) else vars(value)
+            return type(value), *((name, _frozen(getattr(value, name))) for name in names)
         case Body():
             return structure_of(value.outputs, value.inputs)[0]
         case np.ndarray():

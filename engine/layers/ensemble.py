@@ -29,15 +29,18 @@ class Ensemble(Layer):
 def of_all_members(members: Sequence[Mapping[str, T]]) -> dict[str, T]:
     """Returns the members' tensors by the names that the ensemble saves them under."""
     return {
-        _prefix(number, len(members)) + name: tensor
-        for number, tensors in enumerate(members)
+        prefix + name: tensor
+        for prefix, tensors in zip(member_prefixes(len(members)), members, strict=True)
         for name, tensor in tensors.items()
     }
 
 
 def of_member(tensors: Mapping[str, T], number: int, members: int) -> dict[str, T]:
-    """Returns one member's tensors of an ensemble's, by the names that the member has for them."""
-    prefix = _prefix(number, members)
+    """Returns one member's tensors of an ensemble's, by the names that the member has for them.
+
+    The tensors of a plain network serve any member.
+    """
+    prefix = member_prefixes(members)[number % members]
     return {name.removeprefix(prefix): each for name, each in tensors.items() if name.startswith(prefix)}
 
 
@@ -47,5 +50,5 @@ def count_members(names: Iterable[str]) -> int:
     return max(1, len({each[0] for each in found if each}))
 
 
-def _prefix(number: int, members: int) -> str:
-    return f"members.{number}." if members > 1 else ""
+def member_prefixes(members: int) -> list[str]:
+    return [f"members.{number}." for number in range(members)] if members > 1 else [""]

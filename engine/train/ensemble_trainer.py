@@ -102,11 +102,13 @@ class EnsembleTrainer:
         return self.start(max_steps)()
 
     def start(self, max_steps: int) -> Callable[[], Progress]:
-        """Starts so many steps of every member. The rows that it reports are their sum, the rest their mean."""
+        """Starts so many steps of every member. It reports the sum of their rows, and their mean loss."""
         steps = max(1, min(max_steps, self.steps_per_epoch - self.step % self.steps_per_epoch))
         for shape in self.uncompiled(steps):
             self.runner(*shape)
-        calls = self._side_by_side(steps) if self._lanes > 1 else [[each.start(steps)] for each in self.members]
+        calls = (
+            self._side_by_side(steps) if self._lanes > 1 else [[each.start(steps)] for each in self.members]
+        )
         return lambda: _mean([[wait() for wait in own] for own in calls])
 
     def _side_by_side(self, steps: int) -> list[list[Callable[[], Progress]]]:
@@ -132,7 +134,9 @@ class EnsembleTrainer:
         first, turns = self.members[0], len(self.members) / self._lanes
         if (timing := first.timing()) is None:
             return None
-        return timing_of(first.network, timing.steps, [(label, turns * each) for label, each in timing.kernels])
+        return timing_of(
+            first.network, timing.steps, [(label, turns * each) for label, each in timing.kernels]
+        )
 
     def observe(self, value: float, higher_is_better: bool = False) -> None:
         for member in self.members:
@@ -149,6 +153,9 @@ class EnsembleTrainer:
     def restore(self, state: Mapping[str, Array]) -> None:
         for number, member in enumerate(self.members):
             member.restore({name: stacked[number] for name, stacked in state.items()})
+
+
+AnyTrainer = Trainer | EnsembleTrainer
 
 
 def _mean(members: Sequence[Sequence[Progress]]) -> Progress:

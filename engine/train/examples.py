@@ -77,7 +77,32 @@ class Decoded:
         return stored.reshape(-1, *self.shape[1:])
 
 
-Values = Array | Windows | Decoded
+@dataclass(frozen=True)
+class Patched:
+    """Holds a table without copying it, but with other `values` at some `places` of each flattened row."""
+
+    table: Array
+    places: Array
+    values: Array
+
+    @property
+    def shape(self) -> Shape:
+        return self.table.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.table.dtype
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, rows: Array) -> Array:
+        picked = self.table.take(rows, axis=0)
+        picked.reshape(len(picked), -1)[:, self.places] = self.values[rows]
+        return picked
+
+
+Values = Array | Windows | Decoded | Patched
 
 
 @dataclass(frozen=True)

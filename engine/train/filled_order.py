@@ -16,7 +16,14 @@ class FilledOrder(BatchOrder):
     """
 
     def __init__(
-        self, rows: Array, batch_size: int, *, at_least: int, buckets: Buckets | None, seed: int, shuffle: bool
+        self,
+        rows: Array,
+        batch_size: int,
+        *,
+        at_least: int,
+        buckets: Buckets | None,
+        seed: int,
+        shuffle: bool,
     ) -> None:
         super().__init__(rows, batch_size, seed=seed)
         self.batch_size = min(batch_size, at_least)

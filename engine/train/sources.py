@@ -3,13 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 
+import numpy as np
+
 from engine import ops
 from engine.core.session import Session
 from engine.core.tensor import Tensor
 from engine.core.variable import Variable
 from engine.kernels.dtypes import INT64
 from engine.train.batch_order import BatchOrder, Epoch
-from engine.train.examples import Decoded, Examples, Values, Windows
+from engine.train.examples import Decoded, Examples, Patched, Values, Windows
 
 Gather = Callable[[Tensor], Tensor]
 """Traces the values of one input or target at some places of a source's tables."""
@@ -42,7 +44,9 @@ class BatchSource(ABC):
 class ResidentSource(BatchSource):
     """Uses the examples themselves as its tables, so a whole epoch runs with no help from the host."""
 
-    def __init__(self, examples: Examples, order: BatchOrder | None = None, session: Session | None = None) -> None:
+    def __init__(
+        self, examples: Examples, order: BatchOrder | None = None, session: Session | None = None
+    ) -> None:
         """Without an `order`, all the rows are one batch. The sources of one `session` share their tables."""
         self._table = session.table if session else Variable.over
         rows = examples.row_numbers()
@@ -63,6 +67,8 @@ class ResidentSource(BatchSource):
     def _gather(self, values: Values) -> Gather:
         if isinstance(values, Decoded):
             raise TypeError("Decoded values need a StreamedSource.")
+        if isinstance(values, Patched):
+            return self._gather_patched(values)
         self.tables.append(table := self._table(values.table if isinstance(values, Windows) else values))
         if not isinstance(values, Windows):
             return lambda rows: ops.gather(table, rows)
@@ -70,3 +76,15 @@ class ResidentSource(BatchSource):
         return lambda rows: ops.gather(
             table, ops.gather(starts, rows).reshape((*rows.shape, 1)) + ops.arange(values.length)
         )
+
+    def _gather_patched(self, values: Patched) -> Gather:
+        whole, patch = self._gather(values.table), self._gather(values.values.reshape(-1))
+        columns = np.full(values.shape[1:], -1, INT64)
+        columns.flat[values.places] = np.arange(width := len(values.places))
+
+        def gather(rows: Tensor) -> Tensor:
+            own = ops.constant(columns, INT64)
+            firsts = rows.reshape((*rows.shape, *[1] * columns.ndim)) * width
+            return ops.where(own < 0, whole(rows), patch(firsts + ops.constant(columns.clip(0), INT64)))
+
+        return gather

@@ -136,7 +136,9 @@ class Trainer:
             return StepGraph(network, source, objective, updater, augmenter)
 
         streamed = partial(StreamedSource, examples, self._order, threads=threads, own_rows=self._own_rows())
-        self._graph = graph_over(streamed() if examples.is_decoded else ResidentSource(examples, self._order, session))
+        self._graph = graph_over(
+            streamed() if examples.is_decoded else ResidentSource(examples, self._order, session)
+        )
         if backend.is_accelerator:
             self._check_first_step(graph_over(ResidentSource(first_rows(examples, batch_size))), examples)
             needs = self._admit(examples)
@@ -350,7 +352,9 @@ class Trainer:
         ]
         plans.append(Planned(target, self._probe_on(few).outputs, assigns=False))
         for shape in self._order_for(batch_size).step_counts:
-            plans += [self._session.plan(target, [], effects=phase) for phase in self._phases(shape, batch_size)]
+            plans += [
+                self._session.plan(target, [], effects=phase) for phase in self._phases(shape, batch_size)
+            ]
         return MemoryNeeds.of(plans, self._graph.source.tables)
 
     def _start_epoch(self) -> None:

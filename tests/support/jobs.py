@@ -8,6 +8,7 @@ SETTINGS = (
     "model_id",
     "data",
     "batch_size",
+    "folds",
     "seed",
     "optimizer",
     "device",

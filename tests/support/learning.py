@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw
 
 from app.data.dataset import MISSING, Column, Dataset
 from app.inference.predicting import Model
+from app.inference.scoring import open_model
 from app.jobs.messages import Assignment, Commands, Ended, Snapshot
 from app.jobs.resolve import resolve
 from app.jobs.spec import JobSettings, ResolvedSettings
@@ -22,7 +23,6 @@ from app.learning.samples import Samples
 from app.learning.spec import JobData
 from engine.document import templates
 from engine.document.signature import ModelSignature
-from engine.train import Predictor
 
 TEMPLATES = {template["name"]: template["graph"] for template in templates()}
 
@@ -126,11 +126,10 @@ def trained(folder, graph, dataset, data, lr=0.01, **settings):
     )
     assert events[-1] == Ended()
     *_, last = (event for event in events if isinstance(event, Snapshot))
-    resolved.network.set_states(last.weights)
     recipe = as_stored(replace(recipe, preprocessing=recipe.preprocessing.with_targets(last.calibrated)))
     return Trained(
         resolved.settings,
-        Model(recipe, Predictor(resolved.network)),
+        open_model(graph, recipe, last.weights, None),
         last.metrics,
         next(event.metrics for event in events if isinstance(event, Baseline)),
     )

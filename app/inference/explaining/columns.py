@@ -36,7 +36,7 @@ def explain_columns(subject: Subject, dataset: Dataset | None) -> tuple[list[dic
             "Columns are explained by comparison with other rows, and the training data is not here. "
             "Name a dataset like it in `dataset_id`."
         ]
-    variants = _MAX_WORK // work_per_sample(subject.model.predictor.network)
+    variants = _MAX_WORK // work_per_sample(subject.model.predictor)
     donors = subsample(
         pool, min(max(variants // len(places), _MIN_DONORS), MAX_DONORS), np.random.RandomState(0)
     )

@@ -13,7 +13,7 @@ from app.errors import Refusal
 from app.inference.explaining.columns import subsample
 from app.inference.explaining.subject import as_arrays
 from app.inference.explaining.swapping import places_of, swapped, work_per_sample
-from app.inference.held_out import open_dataset, samples_to_score
+from app.inference.held_out import Encode, encoder_for, open_dataset, samples_to_score
 from app.inference.predicting import Model
 from app.inference.scoring import check_finite
 from app.learning.lineage import Lineage
@@ -45,11 +45,12 @@ def importance(
     split, samples, warnings = samples_to_score(
         model.recipe, open_dataset(model.recipe, folder), asked.dataset_id, asked.split, copies
     )
-    return measure_importance(model, samples, asked, scratch) | {"split": split, "warnings": warnings}
+    encode = encoder_for(model.recipe, samples.dataset, asked.dataset_id, split)
+    return measure_importance(model, samples, asked, scratch, encode) | {"split": split, "warnings": warnings}
 
 
 def measure_importance(
-    model: Model, pool: Samples, asked: ImportanceRequest, scratch: Path
+    model: Model, pool: Samples, asked: ImportanceRequest, scratch: Path, encode: Encode | None = None
 ) -> dict[str, Any]:
     preprocessing = model.preprocessing(asked.threshold)
     columns = places_of(preprocessing)
@@ -59,7 +60,8 @@ def measure_importance(
     random = np.random.RandomState(asked.seed)
     samples = subsample(pool, _row_count(model, asked, len(columns), len(pool)), random)
     orders = [random.permutation(len(samples)) for _ in range(asked.repeats)]
-    eval_set = EvalSet(preprocessing, model.recipe.objective, samples, scratch)
+    examples = (encode or preprocessing.examples)(samples, scratch)
+    eval_set = EvalSet(preprocessing, model.recipe.objective, samples, scratch, examples=examples)
     inputs = as_arrays(eval_set.examples.inputs)
 
     def shuffled(column: str, order: Rows, part: slice) -> Outputs:
@@ -89,7 +91,7 @@ def measure_importance(
 
 
 def _row_count(model: Model, asked: ImportanceRequest, columns: int, rows: int) -> int:
-    work = (columns * asked.repeats + 1) * work_per_sample(model.predictor.network)
+    work = (columns * asked.repeats + 1) * work_per_sample(model.predictor)
     maximum = min(_MAX_WORK // work, _MAX_VALUES // model.preprocessing(None).widest)
     usual = min(_USUAL_ROWS, max(_MIN_ROWS, min(maximum, _USUAL_WORK // work)))
     if (count := min(rows, asked.max_rows or usual)) > maximum:

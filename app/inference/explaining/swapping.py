@@ -5,8 +5,7 @@ import math
 from app.inference.explaining.subject import Inputs
 from app.learning.preprocessing import Preprocessing
 from engine import Graph
-from engine.layers.network import Network
-from engine.train.predictor import trace
+from engine.train.predictor import Predictor, trace
 
 Places = list[tuple[str, slice]]
 """Says where a column's values lie: in which Inputs, and where in their flat rows."""
@@ -34,10 +33,10 @@ def swapped(preprocessing: Preprocessing, inputs: Inputs, donors: Inputs, places
     return changed
 
 
-def work_per_sample(network: Network) -> int:
+def work_per_sample(predictor: Predictor) -> int:
     """Returns a sample's multiply-adds. Limits count these, not seconds, so all machines agree."""
     with Graph().as_default() as graph:
-        _, _, activations = trace(network, 1)
+        _, _, activations = trace(predictor.network, 1)
     values = sum(math.prod(tensor.shape) for tensor in set(activations.values()))
     products = sum(node.op.multiply_adds(node) for node in graph.nodes.values())
-    return products + _WORK_PER_VALUE * values + _WORK_PER_SAMPLE
+    return len(predictor.members) * (products + _WORK_PER_VALUE * values) + _WORK_PER_SAMPLE

@@ -1,6 +1,6 @@
 """Turns a document into an ONNX graph, whose initializers are the checkpoint's tensors as they are."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -15,6 +15,8 @@ from engine.formats.onnx_export.layer_writer import write_layer
 from engine.formats.onnx_export.streaming import serialized
 from engine.formats.op_trace import blaming
 from engine.formats.tensors import StreamedTensor
+from engine.kernels.dtypes import is_float
+from engine.layers.ensemble import of_all_members
 
 # The oldest with LayerNormalization, so that the most runtimes can read the file.
 OPSET, IR_VERSION = 17, 8
@@ -26,16 +28,21 @@ def write_onnx(
     args: Mapping[str, Any] | None = None,
     binding: Binding | None = None,
     metadata: Mapping[str, str] | None = None,
+    members: int = 1,
 ) -> Iterator[bytes]:
     """Returns the file's bytes in chunks. What cannot be written is refused before the first."""
-    network, wiring = trace_layers(graph, args, binding)
+    networks, wirings = zip(*(trace_layers(graph, args, binding) for _ in range(members)), strict=True)
+    wiring = wirings[0]
     inputs = {name: wiring.uses[name].outputs[0] for name in wiring.ports}
     outputs = {str(link): wiring.uses[link.layer].outputs[link.output] for link in wiring.outputs}
-    states = network.named_states()
+    states = of_all_members([network.named_states() for network in networks])
     # `param_names` can give a tensor the name of an Input or an output.
     names = {name: f"/{name}" if name in inputs or name in outputs else name for name in states}
     walk = _Walk(Builder({state: names[name] for name, state in states.items()}))
-    results = dict(zip(outputs, walk.wiring(wiring, [*inputs]), strict=True))
+    by_output = zip(*(walk.wiring(each, [*inputs]) for each in wirings), strict=True)
+    results = {
+        name: walk.mean(name, x, values) for (name, x), values in zip(outputs.items(), by_output, strict=True)
+    }
     nodes, needed = walk.builder.needed_for(results.values())
 
     computed = {name for node in nodes for name in node.output}
@@ -79,6 +86,14 @@ class _Walk:
                 pairs = zip(values[name], use.outputs, strict=True)
                 values[name] = [self._for_every_row(value, tensor, inputs[0]) for value, tensor in pairs]
         return [values[link.layer][link.output] for link in wiring.outputs]
+
+    def mean(self, name: str, output: Tensor, values: Sequence[str]) -> str:
+        """Returns an output of an ensemble, given its members'. Whole numbers are the first member's."""
+        if len(values) == 1 or not is_float(output.dtype):
+            return values[0]
+        g = self.builder
+        g.path, g.dtype = name, output.dtype
+        return g.op("Div", g.op("Sum", *values), len(values))
 
     def _for_every_row(self, value: str, tensor: Tensor, like: str) -> str:
         g = self.builder

@@ -19,9 +19,12 @@ from engine.formats.pytorch.modules import (
     Instance,
     are_equal,
     container_of,
+    indented,
     write_class,
 )
 from engine.formats.pytorch.names import Names, class_name, module_names, reach
+from engine.kernels.dtypes import is_float
+from engine.layers.ensemble import member_prefixes
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class PytorchExport:
 
 
 def pytorch_source(
-    graph: Any, args: Mapping[str, Any] | None = None, binding: Binding | None = None
+    graph: Any, args: Mapping[str, Any] | None = None, binding: Binding | None = None, members: int = 1
 ) -> PytorchExport:
     network, wiring = trace_layers(graph, args, binding)
     model, states = _Writer(wiring).instance("Model", wiring, [], [])
@@ -46,9 +49,11 @@ def pytorch_source(
     for instance in sorted(model.blocks(), key=lambda each: each.kind):
         kinds.setdefault(instance.kind, []).append(instance)
     names = Names()
+    own_name = names.new("Member") if members > 1 else "Model"
     blocks = [(names.new(class_name(alike[0].name), "Block"), alike) for alike in kinds.values()]
     classes = [write_class(name, instances, names.copy()) for name, instances in blocks]
-    code = "\n\n\n".join([*classes, write_class("Model", [model], names, _about(wiring))])
+    classes.append(write_class(own_name, [model], names, _about(wiring)))
+    code = "\n\n\n".join([*classes, _ensemble_class(wiring, members)] if members > 1 else classes)
     for name, text in reversed(HELPERS.items()):  # A helper may use those before it.
         if re.search(rf"(?<![\w.]){name}\(", code):
             code = f"{text.strip()}\n\n\n{code}"
@@ -64,11 +69,33 @@ def pytorch_source(
     saved = {state: name for name, state in network.named_states().items()}
     return PytorchExport(
         "\n".join(imports) + f"\n\n\n{code}\n",
-        {key: saved[state] for key, state in states.items()},
+        {
+            prefix + key: prefix + saved[state]
+            for prefix in member_prefixes(members)
+            for key, state in states.items()
+        },
         {port: wiring.uses[port].outputs[0].dtype.name for port in wiring.ports},
         {port: wiring.uses[port].outputs[0].shape[1:] for port in wiring.ports},
         [str(link) for link in wiring.outputs],
     )
+
+
+def _ensemble_class(wiring: Wiring, members: int) -> str:
+    """Returns the `Model` that averages its members' outputs. Whole numbers are the first member's."""
+    outputs = [wiring.uses[link.layer].outputs[link.output] for link in wiring.outputs]
+    forms = ["torch.stack({}).mean(0)" if is_float(output.dtype) else "{}[0]" for output in outputs]
+    given = [f"outputs[{number}]" for number in range(len(outputs))] if outputs[1:] else ["outputs"]
+    calls = "[member(*inputs) for member in self.members]"
+    lines = [
+        "def __init__(self):",
+        "    super().__init__()",
+        f"    self.members = nn.ModuleList(Member() for _ in range({members}))",
+        "",
+        "def forward(self, *inputs):",
+        f"    outputs = list(zip(*{calls}))" if outputs[1:] else f"    outputs = {calls}",
+        "    return " + ", ".join(form.format(each) for form, each in zip(forms, given, strict=True)),
+    ]
+    return "\n".join(["class Model(nn.Module):", *indented(['"""Averages its members."""', "", *lines])])
 
 
 def _about(wiring: Wiring) -> list[str]:
