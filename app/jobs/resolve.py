@@ -125,8 +125,8 @@ def resolve(
     devices.check_precision(asked.device, precision)
     devices.check_replicas(asked.device, asked.replicas)
     given = {name: getattr(asked, name) for name in JobSettings.model_fields}
+    given["folds"] = members if members > 1 else None
     filled = {"data": data, "loss": loss, "precision": precision, "freeze": freeze, "selection": SELECTION}
-    filled["folds"] = members if members > 1 else None
     settings = ResolvedSettings.model_validate(given | controls | filled)
     augmenter_for(settings, preprocessing)
     on_gpu = devices.backend_for(asked.device) == "cuda"

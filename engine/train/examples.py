@@ -149,7 +149,9 @@ class Examples:
             if isinstance(tokens := self.inputs[name], Decoded):
                 raise EngineError(f"The tokens of `{name}` are checked beforehand, so give them as an array.")
             check_row_numbers(
-                f"The tokens of `{name}`", tokens.table if isinstance(tokens, Windows) else tokens, count
+                f"The tokens of `{name}`",
+                tokens.table if isinstance(tokens, Windows | Patched) else tokens,
+                count,
             )
 
 
