@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -20,6 +21,7 @@ from app.jobs.spec import ResolvedSettings
 from app.learning.metrics import Baseline
 from app.learning.recipe_codec import dump_targets
 from app.store import Store
+from app.store.attempts import Save
 from app.store.chunks import Lease, StoredTensor
 from app.store.tables import JobRow, Part
 
@@ -139,21 +141,28 @@ class Attempt:
     def _save(self, settings: ResolvedSettings, snapshot: Snapshot) -> None:
         """Stores a snapshot. It can be read only once, so each transaction waits for disk space by itself."""
         chunks, writing = self._store.chunks, self.disk.write
-        with chunks.lease() as lease:
-            weights = ((name, array, name in snapshot.trainable) for name, array in snapshot.weights.items())
-            chunks.put(lease, Part.WEIGHTS, weights, writing)
-            self._weights |= {tensor.name: tensor for tensor in lease.tensors}
-            lease.tensors = list(self._weights.values())
-            self._frozen = self._frozen or chunks.lease(
-                lambda: [self._weights[name] for name in snapshot.frozen]
-            )
-            state = ((name, array, False) for name, array in snapshot.state.items())
-            chunks.put(lease, Part.TRAINER, state, writing)
-            losses = np.concatenate(self.unsaved[1], dtype=LOSS_DTYPE).tobytes()
-            is_best = partial(settings.selection.beats, settings.monitor, snapshot.metrics)
-            targets = dump_targets(snapshot.calibrated)
-            record = partial(
-                self._store.attempts.record, self.job_id, snapshot, lease, losses, targets=targets
-            )
-            self._is_stopped_by_sweep = writing(partial(record, snapshot.describe(settings.monitor), is_best))
+        saves = []
+        with ExitStack() as leases:
+            for each in (*snapshot.earlier, snapshot):
+                lease = leases.enter_context(chunks.lease()) if each.weights else None
+                if lease:
+                    self._put(each, lease)
+                beats = partial(settings.selection.beats, settings.monitor, each.metrics)
+                saves.append(
+                    Save(each, lease, each.describe(settings.monitor), beats, dump_targets(each.calibrated))
+                )
+            # A worker that failed has reported steps that came after its snapshot.
+            losses = np.concatenate(self.unsaved[1], dtype=LOSS_DTYPE)[: snapshot.step - self.unsaved[0]]
+            record = partial(self._store.attempts.record, self.job_id, saves, losses.tobytes())
+            self._is_stopped_by_sweep = writing(record)
         self.progress, self.saved, self.unsaved = None, True, (snapshot.step, [])
+
+    def _put(self, snapshot: Snapshot, lease: Lease) -> None:
+        chunks, writing = self._store.chunks, self.disk.write
+        weights = ((name, array, name in snapshot.trainable) for name, array in snapshot.weights.items())
+        chunks.put(lease, Part.WEIGHTS, weights, writing)
+        self._weights |= {tensor.name: tensor for tensor in lease.tensors}
+        lease.tensors = list(self._weights.values())
+        self._frozen = self._frozen or chunks.lease(lambda: [self._weights[name] for name in snapshot.frozen])
+        state = ((name, array, False) for name, array in snapshot.state.items())
+        chunks.put(lease, Part.TRAINER, state, writing)

@@ -48,6 +48,8 @@ class Assignment:
     """The other replicas reach this one at this host."""
     feature_cache: Path | None = None
     """The features of frozen layers are kept here for other jobs. None keeps them within `scratch`."""
+    saves_every_epoch: bool = False
+    """A sweep may stop its trial after any epoch, so a trial's worker holds none back."""
 
 
 @dataclass(frozen=True)
@@ -164,13 +166,20 @@ class Snapshot:
     state: Arrays
     calibrated: dict[str, Target] = field(default_factory=dict)
     """These targets were calibrated for the weights. Without any, those of the last snapshot hold."""
+    earlier: list["Snapshot"] = field(default_factory=list)
+    """These epochs were held back. None has a state, and only one that beats this snapshot has weights."""
+
+    @property
+    def nbytes(self) -> int:
+        return sum(each.nbytes for each in (*self.weights.values(), *self.state.values()))
+
+    @property
+    def is_small(self) -> bool:
+        return self.nbytes <= _MAX_BYTES_SENT_WHOLE
 
     def for_server(self) -> Self:
         """Returns a small snapshot whole, so that its worker need not wait, and a large one as streams."""
-        if (
-            sum(each.nbytes for each in (*self.weights.values(), *self.state.values()))
-            <= _MAX_BYTES_SENT_WHOLE
-        ):
+        if self.is_small:
             return self
         weights, state = (
             cast(Arrays, {name: StreamedTensor.of(name, array) for name, array in arrays.items()})

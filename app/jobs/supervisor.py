@@ -166,4 +166,5 @@ class Supervisor:
             state=state,
             save_seconds=self._save_seconds,
             feature_cache=self._library.feature_cache.root,
+            saves_every_epoch=job.sweep_id is not None,
         )

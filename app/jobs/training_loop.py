@@ -21,6 +21,7 @@ from app.jobs.messages import (
     Started,
     StoppedEarly,
 )
+from app.jobs.save_batching import MAX_SHARE_FOR_SAVING
 from app.jobs.training_setup import TrainingSetup
 from app.jobs.validation import Validator
 from engine.backends.mesh import Mesh
@@ -33,7 +34,6 @@ from engine.train.trainer import Progress as Steps
 _SECONDS_PER_CALL = 0.2
 _SECONDS_BETWEEN_TIMINGS = 2.0
 _MAX_CALL_GROWTH = 8  # of the steps in a call, from one to the next
-_MAX_SHARE_FOR_SAVING = 0.05  # of the time within an epoch
 _EPOCH_SECONDS_KEY = "seconds"  # beside the trainer's state, in a snapshot within an epoch
 _FOLLOWER_STEPS_PER_CALL = 16
 
@@ -115,7 +115,7 @@ class TrainingLoop:
             snapshot.state[_EPOCH_SECONDS_KEY] = np.array(self._earlier_seconds + self._seconds)
             yield snapshot
             cost = time.perf_counter() - start
-            self._seconds_between_saves = max(self._save_seconds, cost / _MAX_SHARE_FOR_SAVING)
+            self._seconds_between_saves = max(self._save_seconds, cost / MAX_SHARE_FOR_SAVING)
 
     def _expect(self, seconds: float | None) -> Iterator[ExpectedDuration]:
         if seconds is not None:
@@ -200,7 +200,8 @@ class TrainingLoop:
         return snapshot
 
     def _snapshot(self, metrics: dict[str, float]) -> Snapshot:
-        trainer, weights = self._trainer, self._trainer.weights(with_frozen=not self._frozen_sent)
+        # The tensors keep the engine's layout, as transposing them takes far longer than copying.
+        trainer, weights = self._trainer, self._trainer.weights(with_frozen=not self._frozen_sent, order="K")
         self._frozen_sent, self._saved_step, self._unsaved_seconds = True, trainer.step, 0.0
         speed = self._rows / self._seconds
         return Snapshot(
@@ -211,5 +212,5 @@ class TrainingLoop:
             weights,
             self._trainable,
             self._frozen,
-            trainer.state(),
+            trainer.state(order="K"),
         )

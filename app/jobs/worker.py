@@ -9,6 +9,7 @@ from dataclasses import replace
 from app.background.process import Channel, refusal_for
 from app.jobs import replicas
 from app.jobs.messages import Assignment, Commands, Ended, PeerLost, ReplicaEvent, Snapshot
+from app.jobs.save_batching import with_batched_saves
 from app.jobs.training_loop import follow, lead
 from app.jobs.training_setup import TrainingSetup
 from engine.backends import open_backend
@@ -31,7 +32,8 @@ def serve(channel: Channel) -> None:
         commands = [commands, *channel.waiting()][-1]
         return replace(commands, stop=True) if signals else commands
 
-    for event in train(assignment, latest_commands):
+    events = train(assignment, latest_commands)
+    for event in events if assignment.saves_every_epoch else with_batched_saves(events, assignment):
         if signals and event == Ended():  # It has saved, and now dies as it was asked to.
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             signal.raise_signal(signal.SIGTERM)

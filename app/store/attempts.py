@@ -29,6 +29,19 @@ class Position(Protocol):
     samples_per_second: float
 
 
+class Save(NamedTuple):
+    """A save records a position of a job, and with a lease on its tensors also a checkpoint."""
+
+    at: Position
+    lease: Lease | None
+    summary: str
+    """The summary is its line in the job's log."""
+    beats: Callable[[Json], bool]
+    """This says whether it is better than the best so far, given that one's metrics."""
+    targets: Json
+    """These targets of the recipe were calibrated for its weights."""
+
+
 class DeviceRequest(NamedTuple):
     """A waiting job asks to run on this device, with this many replicas."""
 
@@ -93,49 +106,27 @@ class Attempts:
                 job.warnings = [*job.warnings, message]
             log(session, job, message, "warning")
 
-    def record(
-        self,
-        job_id: int,
-        at: Position,
-        lease: Lease,
-        losses: bytes,
-        summary: str,
-        beats: Callable[[Json], bool],
-        targets: Json | None = None,
-    ) -> bool:
-        """Publishes a checkpoint with its metrics and the job's position, and prunes what it replaces.
+    def record(self, job_id: int, saves: Sequence[Save], losses: bytes) -> bool:
+        """Publishes checkpoints with their metrics and the job's position, and prunes what they replace.
 
-        `beats(metrics)` says whether it is better than the best so far, which has those metrics.
-        `summary` is its line in the job's log.
-        `targets` are those of the recipe that were calibrated for this checkpoint.
-        Returns whether the job's sweep has stopped it at this epoch.
+        The job goes on from the last. Returns whether the job's sweep has stopped it there.
         """
         with self._database.write() as session:
-            job = require(session, JobRow, job_id)
-            checkpoint = CheckpointRow(
-                model_id=job.model_id,
-                model_version=job.model_version,
-                job_id=job.id,
-                epoch=at.epoch,
-                step=at.step,
-                metrics=at.metrics,
-                recipe=_recipe(session, job, targets),
-            )
-            publish(session, checkpoint, lease.tensors)
-            job.epoch, job.step, job.last_checkpoint_id = at.epoch, at.step, checkpoint.id
-            job.samples_per_second = at.samples_per_second
+            job, at = require(session, JobRow, job_id), saves[-1].at
+            for save in saves:
+                log(session, job, save.summary, routine=True)
+                if save.at.metrics:
+                    session.add(MetricsRow(job_id=job.id, epoch=save.at.epoch, metrics=save.at.metrics))
+                if save.lease:
+                    _add_checkpoint(session, job, save, save.lease)
+            job.epoch, job.step, job.samples_per_second = at.epoch, at.step, at.samples_per_second
             session.add(LossesRow(job_id=job.id, last_step=at.step, losses=losses))
-            log(session, job, summary, routine=True)
-            if at.metrics:
-                session.add(MetricsRow(job_id=job.id, epoch=at.epoch, metrics=at.metrics))
-            if beats(session.connection().scalar(_METRICS, {"checkpoint": job.best_checkpoint_id}) or {}):
-                job.best_checkpoint_id = checkpoint.id
             if job.epoch >= job.epochs and job.status in UNFINISHED:
                 job.status, job.worker_pid = Status.SUCCEEDED, None
                 log(session, job, "Finished.")
             is_stopped = False
             if job.sweep_id is not None and at.metrics:
-                is_best = job.best_checkpoint_id == checkpoint.id
+                is_best = job.best_checkpoint_id == job.last_checkpoint_id
                 is_stopped = score_epoch(session, job, at.metrics, is_best=is_best)
             hashes = _prune(session, job)
         self._chunks.release(hashes)
@@ -165,6 +156,22 @@ class Attempts:
                 else:
                     log(session, job, f"Its worker was told to stop. Queued to go on from step {job.step:,}.")
         self.freed.set()
+
+
+def _add_checkpoint(session: Session, job: JobRow, save: Save, lease: Lease) -> None:
+    checkpoint = CheckpointRow(
+        model_id=job.model_id,
+        model_version=job.model_version,
+        job_id=job.id,
+        epoch=save.at.epoch,
+        step=save.at.step,
+        metrics=save.at.metrics,
+        recipe=_recipe(session, job, save.targets),
+    )
+    publish(session, checkpoint, lease.tensors)
+    job.last_checkpoint_id = checkpoint.id
+    if save.beats(session.connection().scalar(_METRICS, {"checkpoint": job.best_checkpoint_id}) or {}):
+        job.best_checkpoint_id = checkpoint.id
 
 
 def _recipe(session: Session, job: JobRow, targets: Json | None) -> Json:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import threading
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
@@ -16,7 +17,7 @@ from engine.core.evaluate import as_feed, device_named
 from engine.core.lowering import Lowering
 from engine.core.structure import structure_of
 from engine.core.tensor import Tensor
-from engine.core.variable import Variable
+from engine.core.variable import CopyOrder, Variable
 from engine.errors import EngineError
 from engine.kernels.buffer import Buffer, Order
 from engine.kernels.dtypes import Array
@@ -83,7 +84,7 @@ class Session:
     def holds(self, variable: Variable) -> bool:
         return variable in self._residents
 
-    def read(self, variable: Variable) -> Array:
+    def read(self, variable: Variable, order: CopyOrder = "C") -> Array:
         """Returns a variable's current value, which only the device may have had until now."""
         resident = self._residents.get(variable)
         if resident is not None and resident.version == variable.version:
@@ -92,7 +93,7 @@ class Session:
                 variable.in_shape(variable.storage)[...] = variable.in_shape(
                     resident.host, self._order(variable)
                 )
-        return variable.numpy()
+        return variable.numpy(order)
 
     def snapshot(self, variable: Variable) -> Callable[[], Array]:
         """Returns a function that waits for the runs so far, and then gives the variable's flat value."""
@@ -159,6 +160,7 @@ class SharedPlans:
     """Plans once for graphs that differ only in their variables, as those of an ensemble's members do."""
 
     def __init__(self) -> None:
+        self._lock = threading.Lock()
         self._latest: dict[Hashable, tuple[Planned, list[Variable]]] = {}
 
     def __call__(
@@ -170,10 +172,11 @@ class SharedPlans:
         assigns: bool = True,
     ) -> Planned:
         structure, variables = structure_of([*outputs, *effects], feeds)
-        if not (found := self._latest.get(key := (structure, target, len(outputs), assigns))):
-            if len(self._latest) == MAX_SHARED_PLANS:
-                del self._latest[next(iter(self._latest))]
-            found = self._latest[key] = Planned(target, outputs, feeds, effects, assigns), variables
+        with self._lock:
+            if not (found := self._latest.get(key := (structure, target, len(outputs), assigns))):
+                if len(self._latest) == MAX_SHARED_PLANS:
+                    del self._latest[next(iter(self._latest))]
+                found = self._latest[key] = Planned(target, outputs, feeds, effects, assigns), variables
         first, first_variables = found
         planned = copy.copy(first)
         planned.inputs, planned.outputs = _edges(feeds, outputs)

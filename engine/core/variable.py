@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import numpy.typing as npt
@@ -17,6 +18,8 @@ from engine.kernels.buffer import Order, row_major
 from engine.kernels.dtypes import FLOAT32, Array, DType, Shape, as_dtype
 
 Initializer = Callable[[Shape, np.random.Generator], npt.ArrayLike]
+CopyOrder = Literal["C", "K"]
+"""A copy is row-major or, which is quicker, keeps the layout that its source has."""
 
 
 # These are classes, so that an export can read their arguments.
@@ -116,8 +119,8 @@ class Variable(Tensor):
         assert self._storage is not None
         return self._storage
 
-    def numpy(self) -> Array:
-        return self.in_shape(self.storage).copy(order="C")
+    def numpy(self, order: CopyOrder = "C") -> Array:
+        return self.in_shape(self.storage).copy(order=order)
 
     def initialize(
         self, shape: Sequence[int], initializer: Initializer | None = None, order: Order | None = None

@@ -1,6 +1,7 @@
 """Predicts with an ensemble: by the mean of its members' outputs, or each row by one member alone."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 
 import numpy as np
@@ -16,8 +17,9 @@ MEMBER = "(member)"
 class EnsemblePredictor(Predictor):
     """Leaves all the running to its members. Its `network` and its activations are the first member's."""
 
-    def __init__(self, members: Sequence[Predictor]) -> None:
-        self._members, self.network = list(members), members[0].network
+    def __init__(self, members: Sequence[Predictor], pool: Executor | None = None) -> None:
+        """Members that share no arena may predict their own rows side by side, in a `pool`."""
+        self._members, self._pool, self.network = list(members), pool, members[0].network
 
     @property
     def members(self) -> list[Predictor]:
@@ -53,9 +55,16 @@ class EnsemblePredictor(Predictor):
     def _run_apart(self, examples: Examples, batch_size: int, layers: Sequence[str]) -> dict[str, Array]:
         rows, inputs = examples.row_numbers(), dict(examples.inputs)
         numbers, results = inputs.pop(MEMBER)[rows], dict[str, Array]()
-        for number in np.unique(numbers).tolist():
+
+        def run(number: int) -> dict[str, Array]:
             own = replace(examples, inputs=inputs, rows=rows[numbers == number])
-            for name, values in self.members[number].run(own, batch_size, layers).items():
+            return self.members[number].run(own, batch_size, layers)
+
+        named = np.unique(numbers).tolist()
+        for number, own in zip(
+            named, self._pool.map(run, named) if self._pool else map(run, named), strict=True
+        ):
+            for name, values in own.items():
                 if name not in results:
                     results[name] = np.empty((len(rows), *values.shape[1:]), values.dtype)
                 results[name][numbers == number] = values

@@ -18,8 +18,9 @@ from engine.backends import open_backend
 from engine.backends.cores import core_count
 from engine.core.graph import Graph
 from engine.core.session import Session, SharedPlans
+from engine.core.variable import CopyOrder
 from engine.kernels.dtypes import Array, Precision
-from engine.layers.ensemble import of_all_members
+from engine.layers.ensemble import of_all_members, of_member
 from engine.layers.network import Network
 from engine.train.batch_order import BatchShape, Lengths
 from engine.train.ensemble_predictor import EnsemblePredictor
@@ -74,8 +75,9 @@ class EnsembleTrainer:
         self.steps_per_epoch = first.steps_per_epoch
         if any(member.steps_per_epoch != self.steps_per_epoch for member in self.members):
             raise ValueError("the members of an ensemble need equally long epochs")
-        self.predictor = EnsemblePredictor([member.predictor for member in self.members])
         self._pool = ThreadPoolExecutor(self._lanes, "members")
+        predictors = [member.predictor for member in self.members]
+        self.predictor = EnsemblePredictor(predictors, self._pool if self._lanes > 1 else None)
 
     @property
     def step(self) -> int:
@@ -142,17 +144,17 @@ class EnsembleTrainer:
         for member in self.members:
             member.observe(value, higher_is_better)
 
-    def weights(self, *, with_frozen: bool = True) -> dict[str, Array]:
-        return of_all_members([member.weights(with_frozen=with_frozen) for member in self.members])
+    def weights(self, *, with_frozen: bool = True, order: CopyOrder = "C") -> dict[str, Array]:
+        return of_all_members(
+            [member.weights(with_frozen=with_frozen, order=order) for member in self.members]
+        )
 
-    def state(self) -> dict[str, Array]:
-        """Returns the members' states, stacked along a first axis."""
-        states = [member.state() for member in self.members]
-        return {name: np.stack([state.pop(name) for state in states]) for name in list(states[0])}
+    def state(self, order: CopyOrder = "C") -> dict[str, Array]:
+        return of_all_members([member.state(order) for member in self.members])
 
     def restore(self, state: Mapping[str, Array]) -> None:
         for number, member in enumerate(self.members):
-            member.restore({name: stacked[number] for name, stacked in state.items()})
+            member.restore(of_member(state, number, len(self.members)))
 
 
 AnyTrainer = Trainer | EnsembleTrainer

@@ -11,7 +11,7 @@ from engine.backends import open_backend
 from engine.backends.base import Backend
 from engine.core.session import Compiled, Planned, Session
 from engine.core.tensor import Tensor
-from engine.core.variable import Variable
+from engine.core.variable import CopyOrder, Variable
 from engine.errors import DeviceMemoryError, EngineError
 from engine.kernels.dtypes import Array, Precision
 from engine.kernels.plan import Plan
@@ -268,9 +268,9 @@ class Trainer:
         judged = self._schedule.history_for_stopping(base, self.steps_per_epoch, self._history)
         return self._early_stopping.is_due(judged)
 
-    def weights(self, *, with_frozen: bool = True) -> dict[str, Array]:
+    def weights(self, *, with_frozen: bool = True, order: CopyOrder = "C") -> dict[str, Array]:
         weights = {
-            name: self._session.read(variable)
+            name: self._session.read(variable, order)
             for name, variable in self.network.named_states().items()
             if with_frozen or variable not in self._frozen
         }
@@ -279,9 +279,9 @@ class Trainer:
                 raise Diverged(f"`{name}` is", max(1, math.ceil(self.step / self.steps_per_epoch)))
         return weights
 
-    def state(self) -> dict[str, Array]:
+    def state(self, order: CopyOrder = "C") -> dict[str, Array]:
         """Returns all that is needed to go on from here, besides the weights."""
-        state = {name: self._session.read(variable) for name, variable in self._saved().items()}
+        state = {name: self._session.read(variable, order) for name, variable in self._saved().items()}
         return state | ({"history": self._history.copy()} if len(self._history) else {})
 
     def restore(self, state: Mapping[str, Array]) -> None:

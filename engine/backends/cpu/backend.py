@@ -1,5 +1,6 @@
 """The `cpu` backend compiles each kernel for its exact shapes, and replays the plan on threads."""
 
+import threading
 from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import starmap
@@ -23,6 +24,7 @@ from engine.kernels.plan import Plan, Target
 _Compiled = tuple[list[Tiling], list[Code]]
 # The members of an ensemble all load one plan.
 _by_plan: WeakKeyDictionary[Plan, dict[Processor, _Compiled]] = WeakKeyDictionary()
+_compiling = threading.Lock()
 
 
 class CpuBackend(HostBackend):
@@ -50,8 +52,9 @@ class _Loaded:
     def __init__(self, backend: CpuBackend, plan: Plan, externals: Mapping[Buffer, Memory]) -> None:
         self.memory = backend.bind(plan, externals)
         addresses = {buffer: array.ctypes.data for buffer, array in self.memory.items()}
-        if backend.processor not in (compiled := _by_plan.setdefault(plan, {})):
-            compiled[backend.processor] = _compile(plan.kernels, backend.processor)
+        with _compiling:
+            if backend.processor not in (compiled := _by_plan.setdefault(plan, {})):
+                compiled[backend.processor] = _compile(plan.kernels, backend.processor)
         self.tilings, self.code = compiled[backend.processor]
         stages = make_stages(plan, self.tilings, addresses, backend.threads)
         calls = {(call.kernel, call.replica) for stage in stages for share in stage for call in share}

@@ -100,7 +100,7 @@ def test_on_a_gpu_results_lag_a_call_behind_and_fallbacks_are_told(assignment, m
 def test_a_job_goes_on_from_each_timed_save_with_the_same_bits(assignment, monkeypatch, runs_ahead):
     if runs_ahead:
         monkeypatch.setattr("engine.train.trainer.open_backend", lambda *asked: fake_backend(captures=False))
-    monkeypatch.setattr("app.jobs.training_loop._MAX_SHARE_FOR_SAVING", math.inf)
+    monkeypatch.setattr("app.jobs.training_loop.MAX_SHARE_FOR_SAVING", math.inf)
     untimed = [each for each in train(assignment, Commands) if isinstance(each, Snapshot)]
     assert [each.step for each in untimed] == [3, 6]
     saves, losses = [], 0
