@@ -18,6 +18,7 @@ from app.api import (
     jobs,
     layers,
     models,
+    names,
     nodes,
     options,
     page,
@@ -28,6 +29,7 @@ from app.api import (
     sweeps,
     training_logs,
     unlabelled,
+    updates,
 )
 from app.api.access import Access
 from app.settings import Settings
@@ -68,6 +70,8 @@ def create_app(
         events,
         training_logs,
         checkpoints,
+        names,
+        updates,
         unlabelled,
         explanations,
         evaluations,

@@ -5,7 +5,10 @@ from typing import Any
 
 from fastapi import HTTPException, Request, Response, params
 from fastapi.routing import APIRoute
+from starlette.datastructures import Headers
 from starlette.formparsers import MultiPartParser
+from starlette.routing import Match
+from starlette.types import Scope
 
 from app.common.schema import parse_json
 from app.errors import Refusal
@@ -57,3 +60,13 @@ class CheckedRoute(APIRoute):
             return await handle(checked)
 
         return handle_checked
+
+
+class MultipartRoute(CheckedRoute):
+    """Takes the requests with files, since FastAPI gives a route only one kind of body."""
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        is_form = scope["type"] == "http" and Headers(scope=scope).get("content-type", "").startswith(
+            "multipart/"
+        )
+        return super().matches(scope) if is_form else (Match.NONE, {})

@@ -25,6 +25,7 @@ from app.api.jobs import Intervals, ValidationRows
 from app.api.reports import InitReport, Parameter
 from app.checkpoints.files import Download, checked_download, download, upload
 from app.checkpoints.tensor_stats import MAX_FILTERS, summarize
+from app.checkpoints.thresholds import keep_threshold
 from app.common.schema import Id, Strict
 from app.data.spelling import clean
 from app.errors import NotFound
@@ -88,6 +89,10 @@ class Naming(Strict):
     move: bool = Field(False, description="Take the name over from the checkpoint that has it.")
 
 
+class ThresholdChoice(Strict):
+    threshold: float | None = Field(gt=0, lt=1, description="Null goes back to the one from training.")
+
+
 class DownloadQuery(TextFields):
     format: Literal["safetensors", "npz", "onnx", "pytorch"] = Field(
         "safetensors", description="`pytorch` is a zip of `model.py`, `model.safetensors` and `predict.py`."
@@ -97,6 +102,10 @@ class DownloadQuery(TextFields):
 class Checkpoint(Reply):
     id: int
     name: str | None
+    names: list[str] = Field(description="Each name that it has or had. With any, it is never pruned.")
+    threshold: float | None = Field(
+        description="The one that was chosen for it, if any. `metrics` stay as training measured them."
+    )
     model_id: int
     model_version: int
     job_id: int | None
@@ -169,6 +178,12 @@ def get_checkpoint(checkpoint: CheckpointDep) -> Any:
 def name_checkpoint(bench: Bench, checkpoint: CheckpointDep, naming: Naming) -> Any:
     """Names a checkpoint, which is then never pruned. A taken name gives 409."""
     return bench.store.checkpoints.rename(checkpoint.id, naming.name, naming.move)
+
+
+@router.put("/checkpoints/{ref}/threshold", response_model=Checkpoint)
+def set_threshold(bench: Bench, checkpoint: CheckpointDep, choice: ThresholdChoice) -> Any:
+    """Keeps a threshold for all of the checkpoint's later predictions, evaluations and downloads."""
+    return keep_threshold(bench.store, checkpoint, choice.threshold)
 
 
 @router.delete("/checkpoints/{ref}", status_code=204)

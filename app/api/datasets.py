@@ -91,6 +91,7 @@ class Dataset(Reply):
     columns: list[Column]
     warnings: list[str]
     reading: Reading | None = Field(description="Of its first table, if it has one.")
+    parent_id: int | None = Field(description="The dataset that rows were added to, to make this one.")
     created_at: str
 
 

@@ -89,6 +89,7 @@ class Job(_Settings):  # type: ignore[misc, valid-type]
     extensions: list[Extension] = Field(description="Each time that it was resumed to train longer.")
     monitors: list[str] = Field(description="What `monitor` may be.")
     init_from: ResolvedInit | None
+    replaces: int | None = Field(description="The checkpoint that it retrains. It may have been deleted.")
     init_report: InitReport | None
     status: str = Field(description="queued, running, paused, succeeded, failed or cancelled; more may come.")
     stopped_early: bool = Field(description="Whether early stopping, or its sweep, cut it short.")
@@ -194,7 +195,7 @@ def get_job(bench: Bench, job_id: PathId) -> Job:
 
 @router.delete("/jobs/{job_id}", status_code=204)
 def delete_job(bench: Bench, job_id: PathId) -> None:
-    """Deletes a job that is not queued or running, with its metrics and unnamed checkpoints."""
+    """Deletes a job that is not queued or running, and its checkpoints that never had a name."""
     bench.store.jobs.delete(job_id)
 
 

@@ -10,11 +10,8 @@ from fastapi import File, Query, Response, UploadFile
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from pydantic import Field, model_validator
-from starlette.datastructures import Headers
-from starlette.routing import Match
-from starlette.types import Scope
 
-from app.api.bodies import CheckedRoute
+from app.api.bodies import MultipartRoute
 from app.api.checkpoints import CheckpointDep
 from app.api.common import (
     INTERNAL_ROUTE,
@@ -27,6 +24,7 @@ from app.api.common import (
     title_of,
 )
 from app.api.scoring import Scoring, Scratch, scoring_threads
+from app.checkpoints.thresholds import recipe_in_use
 from app.common.schema import Strict, Threshold
 from app.data.browsing import rows_to_json
 from app.data.dataset import Dataset
@@ -46,16 +44,6 @@ _MAX_HEADER_BYTES = 3000
 _MAX_WARNING_LENGTH = 240
 # A client that gives up on a cold checkpoint will ask again, and should then find it compiled.
 _COMPILING_SECONDS = 60
-
-
-class _MultipartRoute(CheckedRoute):
-    """Takes the requests with files, since FastAPI gives a route only one kind of body."""
-
-    def matches(self, scope: Scope) -> tuple[Match, Scope]:
-        is_form = scope["type"] == "http" and Headers(scope=scope).get("content-type", "").startswith(
-            "multipart/"
-        )
-        return super().matches(scope) if is_form else (Match.NONE, {})
 
 
 router = router_for("checkpoints")
@@ -161,7 +149,7 @@ router.add_api_route(
     predict_files,
     methods=["POST"],
     response_model=Predictions,
-    route_class_override=_MultipartRoute,
+    route_class_override=MultipartRoute,
     include_in_schema=False,
 )
 
@@ -186,7 +174,7 @@ async def predict(bench: Bench, asker: Scoring, request: PredictRequest) -> Resp
 @router.get("/checkpoints/{ref}/signature", response_model=Signature)
 def get_signature(checkpoint: CheckpointDep) -> Any:
     """Returns the inputs that `predict` takes, and the outputs that it gives."""
-    recipe = load_recipe(checkpoint.recipe)
+    recipe = recipe_in_use(checkpoint)
     known = recipe.preprocessing
     return {
         "inputs": [asdict(cell) for cell in known.cells()] if known else None,

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.checkpoints.metadata import DAMAGED, dump_metadata, load_metadata
+from app.checkpoints.thresholds import recipe_in_use
 from app.checkpoints.weight_size import check_weights
 from app.errors import Refusal, problem
 from app.exporting.downloads import onnx_file, pytorch_zip
 from app.learning.recipe import Recipe, invalid_model_refusal
-from app.learning.recipe_codec import dump_recipe, load_recipe
+from app.learning.recipe_codec import dump_recipe
 from app.learning.splits import MAX_FOLDS
 from app.store import Store
 from app.store.chunks import Lease
@@ -46,13 +47,13 @@ def download(store: Store, checkpoint: CheckpointRow, file_format: str) -> Downl
     recipe = {key: value for key, value in checkpoint.recipe.items() if key not in (BACKBONE, INIT_REPORT)}
     if BACKBONE in checkpoint.recipe:  # It has seen no row of any dataset here.
         recipe["lineage"] = []
+    if checkpoint.threshold is not None:
+        recipe["preprocessing"] = dump_recipe(recipe_in_use(checkpoint))["preprocessing"]
     described = dump_metadata(model.name, model.graph, recipe)
     if file_format == "safetensors":
         return checked_download(lease, lambda: write_safetensors(lease.streams(), described))
     write = {"onnx": onnx_file, "pytorch": pytorch_zip}[file_format]
-    return checked_download(
-        lease, lambda: write(lease, model.graph, load_recipe(checkpoint.recipe), described)
-    )
+    return checked_download(lease, lambda: write(lease, model.graph, recipe_in_use(checkpoint), described))
 
 
 def checked_download(lease: Lease, write: Callable[[], Iterator[bytes]]) -> Download:

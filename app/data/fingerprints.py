@@ -56,6 +56,14 @@ def combine_keys(keys: Keys, more: Keys) -> Keys:
     return np.asarray(keys ^ keys >> np.uint64(32))
 
 
+def numbered(keys: Keys) -> Keys:
+    """Returns keys that differ by how many equal ones come before."""
+    order = np.argsort(keys, kind="stable")
+    numbers = np.empty(len(keys), np.uint64)
+    numbers[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return combine_keys(keys, numbers)
+
+
 def distinct(keys: Keys) -> Keys:
     """Returns each key once, in order. On many keys this is far quicker than `np.unique`."""
     ordered = np.sort(keys)

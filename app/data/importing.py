@@ -44,8 +44,14 @@ class Uploaded:
 
 
 @dataclass(frozen=True)
-class Retyped:
+class Derived:
+    """Is the base of sources that read another dataset, which must stay until they have ended."""
+
     original: Path
+
+
+@dataclass(frozen=True)
+class Retyped(Derived):
     changes: ImportOptions
 
     def read(self, folder: Path, scratch: Path, progress: ReportProgress) -> Dataset:
@@ -67,7 +73,7 @@ class Retyped:
         types: dict[str, ColumnType] = changes.pop("types", None) or {}
         if not (self.original / _ORIGIN).exists():
             if given := [key for key, value in changes.items() if value is not None]:
-                raise Refusal(f"This dataset was not read from a table, so {listing(given)} cannot apply.")
+                raise Refusal(f"This dataset keeps no table to read again, so {listing(given)} cannot apply.")
             return convert_types(dataset, types, Packer(scratch, False, progress))
         origin = json.loads((self.original / _ORIGIN).read_bytes())
         options = origin["options"] | changes

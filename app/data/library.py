@@ -13,7 +13,7 @@ from app.background.tasks import Task, TaskQueue
 from app.common.folder_cache import FolderCache
 from app.common.memo import Memo
 from app.data.dataset import Dataset
-from app.data.importing import ImportSource, Retyped, build_dataset
+from app.data.importing import Derived, ImportSource, build_dataset
 from app.data.samples import SAMPLES, Sample, SampleSource
 from app.errors import Conflict, NotFound, Refusal
 from app.store import Store
@@ -35,7 +35,7 @@ class Library:
         self.memo = Memo()
         """Caches what has been worked out from datasets. It may hold on to their files."""
         self._originals: dict[int, str] = {}
-        """Maps each retyped dataset to the folder that it is read from."""
+        """Maps each dataset that is made from another to that one's folder."""
         self._lock = threading.RLock()
         root.mkdir(exist_ok=True)
         self._sweep()
@@ -49,9 +49,11 @@ class Library:
         with _removed_on_error(scratch):
             yield scratch
 
-    def add(self, name: str, source: ImportSource, scratch: Path, wait: float) -> DatasetRow:
+    def add(
+        self, name: str, source: ImportSource, scratch: Path, wait: float, parent_id: int | None = None
+    ) -> DatasetRow:
         """Imports in the background. One that fails within `wait` seconds is refused and leaves no row."""
-        return self._await(*self._start(_UPLOAD_PREFIX, name, source, scratch), wait)
+        return self._await(*self._start(_UPLOAD_PREFIX, name, source, scratch, parent_id), wait)
 
     def add_sample(self, sample: Sample, wait: float) -> DatasetRow:
         """Imports a sample unless it is here. Datasets never change, so one copy serves everyone."""
@@ -70,9 +72,11 @@ class Library:
                     row, task = self._start(_prefix(sample), sample.title, source, scratch)
         return self._await(row, task, wait)
 
-    def _start(self, prefix: str, name: str, source: ImportSource, scratch: Path) -> tuple[DatasetRow, Task]:
+    def _start(
+        self, prefix: str, name: str, source: ImportSource, scratch: Path, parent_id: int | None = None
+    ) -> tuple[DatasetRow, Task]:
         folder = self._root / f"{prefix}{uuid.uuid4().hex}"
-        original = source.original.name if isinstance(source, Retyped) else None
+        original = source.original.name if isinstance(source, Derived) else None
 
         def work(task: Task) -> None:
             summary = task.call(build_dataset, source, folder, scratch)
@@ -81,8 +85,8 @@ class Library:
 
         with _removed_on_error(scratch), self._lock, self._queue.room():
             if original and original not in self._store.datasets.ready_folders():
-                raise NotFound("The dataset to retype has been deleted.")
-            row = self._store.datasets.begin(name, folder.name)
+                raise NotFound("The dataset that this one is made from has been deleted.")
+            row = self._store.datasets.begin(name, folder.name, parent_id)
             if original:
                 self._originals[row.id] = original
             return row, self._queue.submit(Task(row.id, work, [folder, scratch]))
@@ -125,7 +129,7 @@ class Library:
         """Deletes a dataset, or cancels its import."""
         self._queue.cancel(dataset_id)
         with self._lock:
-            self._check_not_retyped(self._store.datasets.get(dataset_id))
+            self._check_not_read(self._store.datasets.get(dataset_id))
             row = self._store.datasets.delete(dataset_id)
             self._originals.pop(dataset_id, None)
         self._load.cache_clear()  # A file that is still mapped keeps its space.
@@ -133,12 +137,12 @@ class Library:
         rmtree(self._root / row.folder, ignore_errors=True)
         self.feature_cache.remove(lambda name: name.startswith(row.folder))
 
-    def _check_not_retyped(self, row: DatasetRow) -> None:
-        """Refuses while a retype reads the dataset. That would fail, and then neither would be left."""
+    def _check_not_read(self, row: DatasetRow) -> None:
+        """Refuses while an import reads the dataset. That would fail, and then neither would be left."""
         for other in self._store.datasets.unfinished():
             if self._originals.get(other) == row.folder:
                 raise Conflict(
-                    f"`{row.name}` is being retyped as dataset {other}. "
+                    f"`{row.name}` is being made into dataset {other}. "
                     "Wait until that has ended, or delete it first."
                 )
 

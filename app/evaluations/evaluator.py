@@ -34,7 +34,12 @@ class Evaluator:
 
     def submit(self, checkpoint_id: int, asked: EvaluationOptions) -> EvaluationRow:
         """Queues an evaluation, or refuses one that lacks a column, a split or preprocessing."""
-        recipe = load_recipe(self._store.checkpoints.get(checkpoint_id).recipe)
+        checkpoint = self._store.checkpoints.get(checkpoint_id)
+        if (
+            asked.threshold is None
+        ):  # It is stored, so that the results stay true if the checkpoint's changes.
+            asked = replace(asked, threshold=checkpoint.threshold)
+        recipe = load_recipe(checkpoint.recipe)
         preprocessing = recipe.for_rows(asked.threshold)
         copies = rounded_copies(self._store, self._library, checkpoint_id, asked.dataset_id)
         folder = self._library.folder(asked.dataset_id)

@@ -26,7 +26,7 @@ _FEWER_ROWS = "Send fewer rows at a time, or send them as a file with `download`
 
 
 def reader_for(recipe: Recipe) -> InputReader:
-    return InputReader(recipe.for_rows(None), recipe.gap_rules, recipe.spellings)
+    return InputReader(recipe.for_rows(None), rules=recipe.gap_rules, spellings=recipe.spellings)
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ class _Process:
                 with self._store.checkpoints.open(row.id) as lease:
                     child.call(scoring.load, key, graph, load_recipe(row.recipe), lease.for_child())
             self.loaded = [*(each for each in self.loaded if each != key), key]
-            return child.call(scoring.call, key, task, *args)
+            return child.call(scoring.call, key, self._store.checkpoints.threshold_of(key[0]), task, *args)
         except ChildDiedError:
             self.discard()
             raise

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -52,8 +53,10 @@ def open_model(graph: Any, recipe: Recipe, weights: dict[str, NDArray[Any]], thr
     return Model(recipe, predictor_of(members))
 
 
-def call(key: ModelKey, task: Callable[..., T], *args: Any) -> T:
-    return task(_loaded[key], *args)
+def call(key: ModelKey, threshold: float | None, task: Callable[..., T], *args: Any) -> T:
+    """Runs a task. The checkpoint's `threshold` comes with each, as it may change while that stays loaded."""
+    model = _loaded[key]
+    return task(replace(model, recipe=model.recipe.with_threshold(threshold)), *args)
 
 
 def as_json(model: Model, checkpoint_id: int, spill: Path, task: _Call, *args: Any) -> bytes | None:

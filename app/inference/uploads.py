@@ -16,8 +16,9 @@ from app.data.tables.notation import WHOLE_LINES
 from app.data.tables.text import encoding_that_spells
 from app.data.uploads import Upload, no_progress
 from app.errors import Refusal
+from app.learning.column_reader import find_columns
 from app.learning.preprocessing import Preprocessing
-from app.learning.raw import InputReader, find_columns, header_of, known_words, lone_text
+from app.learning.raw import InputReader, header_of, known_words, lone_text
 
 
 @dataclass(frozen=True)

@@ -64,10 +64,12 @@ def resolve(
     cache: FitCache | None = None,
     devices: Devices = LOCAL_DEVICES,
     parent: Parent | None = None,
+    rival: Lineage = (),
 ) -> ResolvedJob:
     """Returns the job with its defaults filled in, or refuses it.
 
-    `earlier` is the preprocessing of the `parent`, the checkpoint that the job starts from.
+    `earlier` is the preprocessing of the `parent`, the checkpoint that the job starts from. `rival` is
+    the lineage of one that it will be compared with.
     """
     signature = ModelSignature.of(graph, asked.args)
     if not signature.inputs or not signature.outputs:
@@ -87,6 +89,7 @@ def resolve(
             cache.memo,
             members=members,
             earlier_holdout=holdout,
+            rival=rival,
         )
         cache.key = key
     fitted = cache.fitted

@@ -99,6 +99,10 @@ class JobRequest(JobSettings):
     model_id: Id
     model_version: Id | None = Field(None, description="By default the current one.")
     init_from: InitFrom | None = None
+    replaces: Id | None = Field(
+        None,
+        description="A checkpoint that it will be compared with, whose training rows it does not hold out.",
+    )
     frozen_must_load: bool = Field(
         False, description="Refuse the job if `init_from` leaves frozen weights at random values."
     )
@@ -128,6 +132,7 @@ class ResolvedSettings(JobSettings):
     length_buckets: bool = False
     calibrate: bool = False
     init_from: ResolvedInit | None = None
+    replaces: int | None = None
     selection: Selection = Selection()
     extensions: list[Extension] = Field([])
 

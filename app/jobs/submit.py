@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 
 from app.checkpoints.files import init_report_of
@@ -25,7 +26,12 @@ from engine.train.freezing import frozen_names
 
 
 def submit(
-    store: Store, library: Library, devices: Devices, asked: JobRequest, key: str | None = None
+    store: Store,
+    library: Library,
+    devices: Devices,
+    asked: JobRequest,
+    key: str | None = None,
+    warnings: Sequence[str] = (),
 ) -> JobRow:
     """Queues a job. A `key` that was used before returns its job, whatever has changed since."""
     body = json.dumps(asked.model_dump(mode="json", exclude_unset=True), sort_keys=True)
@@ -34,6 +40,7 @@ def submit(
         return earlier
     store.jobs.check_queue_limit()  # Resolving may take long.
     job, _ = prepare(store, library, devices, asked)
+    job.warnings = [*warnings, *job.warnings]
     job.idempotency_key, job.request_hash = key, request_hash if key else None
     return store.jobs.add(job)
 
@@ -52,7 +59,12 @@ def prepare(
         recipe = load_recipe(start.recipe)
         earlier = recipe.preprocessing
         parent = _parent(store, start, recipe, cache.lineage, asked.init_from.strict, model.id)
-    resolved = resolve(asked, model.graph, dataset, earlier, cache, devices, parent)
+    rival: Lineage = ()
+    if asked.replaces is not None and not (start and start.id == asked.replaces):
+        rival = lineage_of(store, library, store.checkpoints.get(asked.replaces), dataset)
+    resolved = resolve(asked, model.graph, dataset, earlier, cache, devices, parent, rival)
+    if asked.replaces is not None:
+        resolved = replace(resolved, settings=resolved.settings.replace(replaces=asked.replaces))
     if start and parent:
         init_from = ResolvedInit(checkpoint=start.id, strict=parent.strict)
         resolved = replace(resolved, settings=resolved.settings.replace(init_from=init_from))

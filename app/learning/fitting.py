@@ -22,7 +22,7 @@ from app.learning.task_inference import columns_of, target_of, task_of, task_spe
 from app.learning.tasks import Target
 from app.learning.timeline import Timeline
 from app.learning.timeline_inference import timeline_of
-from app.learning.validation_split import ValidationSplit, split_validation
+from app.learning.validation_split import ValidationSplit, split_for_comparison, split_validation
 from engine.document.signature import ModelSignature
 from engine.errors import suggest
 
@@ -54,6 +54,7 @@ def fit(
     *,
     members: int = 1,
     earlier_holdout: Holdout | None = None,
+    rival: Lineage = (),
 ) -> FitResult:
     """Fits preprocessing and a split. `earlier` and `lineage` are those of the job's starting checkpoint.
 
@@ -69,6 +70,8 @@ def fit(
 
     def fit_inputs(inputs: list[Column]) -> _FittedInputs:
         split = split_validation(holdout, labelled, inputs, lineage, earlier_holdout)
+        if rival and members == 1:  # With folds, each row is held out by some member anyway.
+            split = split_for_comparison(split, holdout, labelled, inputs, lineage, rival)
         training, stepped = split.training, timeline
         rows = training.rows
         warnings = labelled.warnings() + _group_warnings(dataset, spec.group) + split.warnings
@@ -82,7 +85,7 @@ def fit(
         return _FittedInputs(split, fitter.encoders(), stepped, warnings, notes + fitter.warnings)
 
     def fitted_to(inputs: list[Column]) -> FitResult:
-        if memo is None or earlier or lineage:
+        if memo is None or earlier or lineage or rival:
             found = fit_inputs(inputs)
         else:
             # A suggestion settles these two after it has fitted, and they bear on the targets alone.

@@ -41,7 +41,9 @@ class IntervalEstimator:
     ) -> None:
         """The job's `holdout` tells which rows depend on each other: those of a group, or near in time."""
         self._preprocessing, self._objective, self._samples = preprocessing, objective, samples
-        units = _units(preprocessing, samples, _column(samples, holdout.group if holdout else None))
+        units = independent_units(
+            preprocessing, samples, _column(samples, holdout.group if holdout else None)
+        )
         self._units = int(units.max()) + 1
         self._is_small = len(samples) <= _MAX_JACKKNIFED_SAMPLES
         # Each block has a fixed cost, which would show in the short epochs of a small table.
@@ -171,7 +173,7 @@ def _column(samples: Samples, name: str | None) -> Column | None:
     return next((column for column in samples.dataset.columns if column.name == name), None)
 
 
-def _units(preprocessing: Preprocessing, samples: Samples, group: Column | None) -> Array:
+def independent_units(preprocessing: Preprocessing, samples: Samples, group: Column | None) -> Array:
     """Numbers the samples from 0, so that those with different numbers are independent."""
     if samples.steps is not None and preprocessing.timeline is not None:
         # Windows that are near in time share their errors: these are long stretches, or else whole series.
@@ -190,7 +192,7 @@ def _ranks(values: Array) -> Array:
     return np.unique(values, return_inverse=True)[1]
 
 
-def _margin(others: Floats) -> float:
+def jackknife_margin(others: Floats) -> float:
     """Returns the jackknife's standard error times Student's quantile, by the Cornish-Fisher series."""
     if len(others) < MIN_BLOCKS:
         return math.nan
@@ -200,12 +202,12 @@ def _margin(others: Floats) -> float:
 
 
 def _error_interval(value: float, others: Floats) -> tuple[float, float] | None:
-    margin = _margin(np.log(others))
+    margin = jackknife_margin(np.log(others))
     return (value * math.exp(-margin), value * math.exp(margin)) if 0 < margin < _MAX_LOG_MARGIN else None
 
 
 def _share_interval(share: float, others: Floats, fewest: float) -> tuple[float, float]:
-    margin = _margin(others)
+    margin = jackknife_margin(others)
     trials = share * (1 - share) * (_Z / margin) ** 2 if margin > 0 and 0 < share < 1 else fewest
     low, high = _wilson(share, trials)
     # However alike the blocks are, rows of a kind that none of them has may be all wrong, or all right.

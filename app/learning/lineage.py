@@ -10,7 +10,7 @@ from typing import Literal, Self
 import numpy as np
 
 from app.data.dataset import Column, Dataset, Rows
-from app.data.fingerprints import Keys, KeySet, combine_keys, possible_values, row_keys
+from app.data.fingerprints import Keys, KeySet, combine_keys, numbered, possible_values, row_keys
 from app.data.rounding import rounded_rows
 from app.data.spelling import class_key
 from app.learning.preprocessing import Preprocessing
@@ -58,7 +58,7 @@ class SeenRows:
     ) -> Self:
         """Returns the record of a job's rows, whose `keys` are the `row_keys` of the columns."""
         rows = np.concatenate([learnt, held])
-        keys = _numbered(keys[rows]) if identity == "count" else _identified(keys, identity)[rows]
+        keys = numbered(keys[rows]) if identity == "count" else _identified(keys, identity)[rows]
         names, types = tuple(each.name for each in columns), tuple(each.type for each in columns)
         learnt_keys, held_keys = map(KeySet.of, np.split(keys, [len(learnt)]))
         possible = math.prod(map(possible_values, columns), start=1.0)
@@ -195,19 +195,11 @@ def answer_rows(samples: Samples, timeline: Timeline | None) -> Rows:
 
 def _identified(keys: Keys, identity: IdentityKind) -> Keys:
     if identity == "count":
-        return _numbered(keys)
+        return numbered(keys)
     chained = keys
     for back in range(1, _ROWS_OF_CONTEXT if identity == "sequence" else 0):
         chained = combine_keys(chained, np.concatenate([np.zeros(back, np.uint64), keys])[: len(keys)])
     return chained
-
-
-def _numbered(keys: Keys) -> Keys:
-    """Returns keys that differ by how many equal ones come before."""
-    order = np.argsort(keys, kind="stable")
-    numbers = np.empty(len(keys), np.uint64)
-    numbers[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
-    return combine_keys(keys, numbers)
 
 
 def _columns(dataset: Dataset, names: Sequence[str]) -> list[Column | None]:

@@ -1,6 +1,6 @@
 """Defines the recipe: what it takes, besides a graph and weights, to use a trained model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from app.data.dataset import MissingRules, Spelling
@@ -79,6 +79,9 @@ class Recipe:
                 "from `tensors`. To use them on rows or datasets, train a job with `init_from` them."
             )
         return self.preprocessing.with_threshold(threshold)
+
+    def with_threshold(self, threshold: float | None) -> "Recipe":
+        return self if threshold is None else replace(self, preprocessing=self.for_rows(threshold))
 
     def suits(self, network: Network) -> bool:
         """Returns whether the preprocessing, if any, feeds this network's Inputs and reads its outputs."""

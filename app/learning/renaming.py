@@ -7,9 +7,9 @@ from typing import Any
 
 from app.data.dataset import Column, Dataset, Spelling
 from app.data.spelling import ClassIndex
+from app.learning.column_reader import find_columns
 from app.learning.input_encoder import InputEncoder
 from app.learning.preprocessing import Preprocessing
-from app.learning.raw import find_columns
 
 
 def renamed_for_dataset(

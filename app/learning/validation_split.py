@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -100,6 +100,27 @@ def split_validation(
     latest = rows.seen(labelled, training, unlearnt, holdout.dataset_id)
     lineage = history.followed_by(latest, answer_rows(training, labelled.timeline))
     return ValidationSplit(holdout.with_sides(training, validation), training, validation, lineage, warnings)
+
+
+def split_for_comparison(
+    usual: ValidationSplit,
+    holdout: Holdout,
+    labelled: LabelledData,
+    inputs: Sequence[Column],
+    lineage: Lineage,
+    rival: Lineage,
+) -> ValidationSplit:
+    """Returns a split that holds out only what a `rival` never learnt from, or else the `usual` one."""
+    split = split_validation(holdout, labelled, inputs, (*lineage, *rival))
+    if len(split.validation) or not len(usual.validation):
+        # The rival's rows chose the split, but these weights do not inherit them.
+        own = tuple(seen for seen in split.lineage if not any(seen is other for other in rival))
+        return replace(split, lineage=own, warnings=usual.warnings)
+    warning = (
+        f"Too few {_noun(labelled)} are sure to be new to the checkpoint that this job replaces, so it holds "
+        "out others, and the two may have none to be compared on."
+    )
+    return replace(usual, warnings=[*usual.warnings, warning])
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from app.store.evaluations import Evaluations
 from app.store.jobs import Jobs
 from app.store.migrate import check_openable, migrate
 from app.store.models import Models
+from app.store.names import Names
 from app.store.reserve import DiskReserve
 from app.store.starts import Starts
 from app.store.sweeps import Sweeps
@@ -28,6 +29,7 @@ class Store:
         self.starts = Starts(self._database)
         self.datasets = Datasets(self._database)
         self.checkpoints = Checkpoints(self._database, self.chunks)
+        self.names = Names(self._database)
         self.jobs = Jobs(self._database, self.chunks)
         self.attempts = Attempts(self._database, self.chunks)
         self.sweeps = Sweeps(self._database, self.chunks)

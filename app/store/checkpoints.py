@@ -13,6 +13,7 @@ from app.errors import Conflict, NotFound, listing
 from app.store.chunks import Chunks, Lease, StoredTensor
 from app.store.database import Database, RowPage, newest_first, require, urgent
 from app.store.models import SavedModel, add_model, model_at
+from app.store.names import give_name, holder_of
 from app.store.tables import (
     ACTIVE,
     BACKBONE,
@@ -22,6 +23,7 @@ from app.store.tables import (
     JobRow,
     Json,
     ModelRow,
+    NameHistoryRow,
     Part,
     SweepRow,
     TensorChunkRow,
@@ -29,10 +31,13 @@ from app.store.tables import (
 )
 
 _MAX_COMPARED_TENSORS = 10_000  # SQLite takes only so many parameters.
+_COMPUTED = ["init_report", "members", "names"]
+WAS_NEVER_NAMED = CheckpointRow.id.not_in(select(NameHistoryRow.checkpoint_id))
 
 # Made once: they run for each prediction and each epoch, and making a query takes longer than running it.
 _BY_ID = select(CheckpointRow.id).filter_by(id=bindparam("key"))
 _BY_NAME = select(CheckpointRow.id).filter_by(name=bindparam("key"))
+_THRESHOLD = select(CheckpointRow.threshold).filter_by(id=bindparam("key"))
 _LINKS = select(TensorChunkRow).join(TensorRow).where(TensorRow.checkpoint_id == bindparam("key"))
 _HASHES = _LINKS.with_only_columns(TensorChunkRow.hash)
 _TENSOR_IDS = select(TensorRow.id).filter_by(checkpoint_id=bindparam("key")).order_by(TensorRow.id)
@@ -59,13 +64,17 @@ class Checkpoints:
         """Returns the checkpoint with this id or name, and loads its recipe."""
         with self._database.read() as session:
             checkpoint = _find(session, ref)
-            session.refresh(checkpoint, ["recipe"])
+            session.refresh(checkpoint, ["recipe", "settings"])
             return checkpoint
 
     def id_of(self, ref: int | str) -> int:
         """Returns a checkpoint's id without reading its recipe, which may hold a whole vocabulary."""
         with self._database.read() as session:
             return _id_of(session, ref)
+
+    def threshold_of(self, checkpoint_id: int) -> float | None:
+        with self._database.read() as session:
+            return session.connection().scalar(_THRESHOLD, {"key": checkpoint_id})
 
     def of_backbone(self, backbone: str) -> CheckpointRow | None:
         """Finds a backbone's checkpoint by a note in its recipe, since any other may take its name."""
@@ -104,7 +113,7 @@ class Checkpoints:
         if not unnamed_trials:
             trials = select(JobRow.id).where(JobRow.sweep_id.is_not(None))
             theirs = select(CheckpointRow.id).where(CheckpointRow.job_id.in_(trials)).correlate(None)
-            query = query.where(CheckpointRow.name.is_not(None) | CheckpointRow.id.not_in(theirs))
+            query = query.where(~WAS_NEVER_NAMED | CheckpointRow.id.not_in(theirs))
         if search:
             models = select(ModelRow.id).where(ModelRow.name.icontains(search, autoescape=True))
             is_called = CheckpointRow.name.is_not(None) & CheckpointRow.name.icontains(
@@ -142,8 +151,8 @@ class Checkpoints:
             model_at(session, model.id)
             checkpoint = CheckpointRow(model_id=model.id, model_version=model.version, recipe=recipe)
             publish(session, checkpoint, lease.tensors)
-            _give_name(session, checkpoint, name, move)
-            session.refresh(checkpoint, ["init_report", "members"])
+            give_name(session, checkpoint, name, move)
+            session.refresh(checkpoint, _COMPUTED)
         return checkpoint
 
     def add_with_model(
@@ -161,7 +170,7 @@ class Checkpoints:
                 model_id=model.id, model_version=model.version, recipe=recipe, metrics=metrics or {}
             )
             publish(session, checkpoint, lease.tensors)
-            session.refresh(checkpoint, ["init_report", "members"])
+            session.refresh(checkpoint, _COMPUTED)
         return model, checkpoint
 
     def add_backbone(self, backbone: str, title: str, graph: Json, recipe: Json, lease: Lease) -> None:
@@ -169,18 +178,27 @@ class Checkpoints:
         with self._database.write() as session:
             model = add_model(session, title, graph)
             checkpoint = CheckpointRow(
-                name=None if _named(session, backbone) else backbone,
                 model_id=model.id,
                 model_version=model.version,
                 recipe=recipe | {BACKBONE: backbone},
             )
             publish(session, checkpoint, lease.tensors)
+            if not holder_of(session, backbone):
+                give_name(session, checkpoint, backbone, move=False)
 
     def rename(self, ref: int | str, name: str | None, move: bool) -> CheckpointRow:
         with self._database.write() as session:
             checkpoint = _find(session, ref)
-            _give_name(session, checkpoint, name, move)
-            session.refresh(checkpoint, ["init_report", "members"])
+            give_name(session, checkpoint, name, move)
+            session.refresh(checkpoint, _COMPUTED)
+        return checkpoint
+
+    def set_threshold(self, checkpoint_id: int, threshold: float | None) -> CheckpointRow:
+        with self._database.write() as session:
+            checkpoint = require(session, CheckpointRow, checkpoint_id)
+            checkpoint.threshold = threshold
+            session.flush()
+            session.refresh(checkpoint, _COMPUTED)
         return checkpoint
 
     @urgent
@@ -223,6 +241,7 @@ def remove(session: Session, checkpoint: CheckpointRow) -> list[str]:
     if users := needed_by(session, checkpoint.id):
         raise Conflict(f"Checkpoint {checkpoint.id} is needed by {users}")
     hashes = list(session.connection().scalars(_HASHES, {"key": checkpoint.id}))
+    give_name(session, checkpoint, None, move=False)
     session.delete(checkpoint)
     return hashes
 
@@ -233,10 +252,6 @@ def needed_by(session: Session, checkpoint_id: int) -> str | None:
         if ids := session.scalars(query, {"key": checkpoint_id}).all():
             return message.format(listing(ids))
     return None
-
-
-def _named(session: Session, name: str) -> CheckpointRow | None:
-    return session.scalar(select(CheckpointRow).filter_by(name=name))
 
 
 def _find(session: Session, ref: int | str) -> CheckpointRow:
@@ -250,19 +265,6 @@ def _id_of(session: Session, ref: int | str) -> int:
     if (found := session.connection().scalar(query, {"key": key})) is None:
         raise NotFound(f"There is no checkpoint {key if is_id else f'named `{key}`'}.")
     return found
-
-
-def _give_name(session: Session, checkpoint: CheckpointRow, name: str | None, move: bool) -> None:
-    holder = None if name is None else _named(session, name)
-    if holder is not None and holder is not checkpoint:
-        if not move:
-            raise Conflict(
-                f"Checkpoint {holder.id} is already named `{name}`. Choose another name, or send "
-                "`move: true` to take it over."
-            )
-        holder.name = None
-        session.flush()
-    checkpoint.name = name
 
 
 def _detach(job: JobRow, checkpoint_id: int) -> None:

@@ -12,10 +12,10 @@ class Datasets(TaskRows[DatasetRow]):
     def __init__(self, database: Database) -> None:
         super().__init__(database, DatasetRow, [ImportStatus.IMPORTING])
 
-    def begin(self, name: str, folder: str) -> DatasetRow:
+    def begin(self, name: str, folder: str, parent_id: int | None = None) -> DatasetRow:
         """Adds and returns the row of an import that has yet to read anything."""
         dataset = DatasetRow(name=name, folder=folder, rows=0, splits={}, columns=[], warnings=[])
-        dataset.status, dataset.progress = ImportStatus.IMPORTING, 0.0
+        dataset.status, dataset.progress, dataset.parent_id = ImportStatus.IMPORTING, 0.0, parent_id
         with self._database.write() as session:
             session.add(dataset)
         return dataset

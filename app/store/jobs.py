@@ -3,11 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from sqlalchemy import bindparam, delete, select
+from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.orm import Session, load_only
 
 from app.errors import Conflict
-from app.store.checkpoints import remove
+from app.store.checkpoints import WAS_NEVER_NAMED, remove
 from app.store.chunks import Chunks
 from app.store.database import Database, RowPage, names, newest_first, require, urgent
 from app.store.models import model_at
@@ -29,7 +29,10 @@ from app.store.training_logs import announce, log
 from app.store.trials import forget_score
 
 _UNNAMED = (
-    select(CheckpointRow).filter_by(job_id=bindparam("job"), name=None).options(load_only(CheckpointRow.id))
+    select(CheckpointRow)
+    .filter_by(job_id=bindparam("job"))
+    .where(WAS_NEVER_NAMED)
+    .options(load_only(CheckpointRow.id, CheckpointRow.name))
 )
 # The epoch's own metrics, as without validation the best is the last, which may be within the next epoch.
 _EPOCH_OF = (
@@ -125,7 +128,7 @@ class Jobs:
 
     @urgent
     def delete(self, job_id: int) -> None:
-        """Deletes a job with its metrics and unnamed checkpoints."""
+        """Deletes a job with its metrics, and those of its checkpoints that never had a name."""
         with self._database.write() as session:
             hashes = remove_job(session, require(session, JobRow, job_id))
         self._chunks.discard(hashes)
@@ -189,6 +192,7 @@ def remove_job(session: Session, job: JobRow) -> list[str]:
     if job.status != Status.SUCCEEDED:
         forget_score(session, job)
     session.flush()
+    session.execute(update(CheckpointRow).filter_by(job_id=job.id).values(settings=job.settings_to_keep))
     session.delete(job)
     announce(session, job.id, "Deleted.")
     return hashes
@@ -204,6 +208,7 @@ def _with_key(session: Session, key: str, request_hash: str | None) -> JobRow | 
 
 
 def unnamed_checkpoints(session: Session, job: JobRow) -> list[CheckpointRow]:
+    """Returns the job's checkpoints that never had a name. A name may move back to any other."""
     return list(session.scalars(_UNNAMED, {"job": job.id}))
 
 

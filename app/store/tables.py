@@ -107,6 +107,7 @@ class DatasetRow(Base):
     progress: Mapped[float] = mapped_column(Float, default=1.0, server_default="1")
     error: Mapped[str | None]
     reading: Mapped[Json | None]
+    parent_id: Mapped[int | None]  # The dataset that rows were added to. It may since have been deleted.
     created_at: Mapped[str] = mapped_column(default=now)
 
 
@@ -145,6 +146,11 @@ class JobRow(Base):
     @property
     def epochs(self) -> int:
         return int(self.spec["epochs"])
+
+    @property
+    def settings_to_keep(self) -> Json:
+        """Returns what a checkpoint that outlives the job needs to be retrained."""
+        return {"spec": self.spec, "steps_per_epoch": self.steps_per_epoch}
 
 
 class SweepRow(Base):
@@ -244,6 +250,18 @@ class TimingRow(Base):
     layers: Mapped[list[Json]]
 
 
+class NameHistoryRow(Base):
+    """Records one stretch of time in which a checkpoint had a name. It outlives the checkpoint."""
+
+    __tablename__ = "name_history"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(index=True)
+    checkpoint_id: Mapped[int] = mapped_column(index=True)
+    since: Mapped[str]
+    until: Mapped[str | None]
+
+
 # Notes beside the fields of a checkpoint's recipe, on where weights that no job made came from.
 BACKBONE, INIT_REPORT = "backbone", "init_report"
 
@@ -277,6 +295,14 @@ class CheckpointRow(Base):
             ),
             1,
         )
+    )
+    threshold: Mapped[float | None] = mapped_column(Float)  # Chosen after training, in place of the recipe's.
+    settings: Mapped[Json | None] = mapped_column(deferred=True)  # Its job's, once that has been deleted.
+    names: Mapped[list[str]] = column_property(
+        select(func.json_group_array(NameHistoryRow.name.distinct(), type_=JSON))
+        .where(NameHistoryRow.checkpoint_id == id)
+        .correlate_except(NameHistoryRow)
+        .scalar_subquery()
     )
     created_at: Mapped[str] = mapped_column(default=now)
 

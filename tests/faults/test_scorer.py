@@ -100,7 +100,7 @@ def test_a_dataset_is_not_deleted_under_its_retype(api):
     dataset = api.dataset(("a.csv", "x,y\n1,2\n3,4\n"))
     copy = api.create(f"/datasets/{dataset['id']}/retype", {"types": {"x": "category"}, "wait": 0})
     deleted = api.http.delete(f"/datasets/{dataset['id']}")
-    assert deleted.status_code == 204 or "is being retyped" in deleted.text
+    assert deleted.status_code == 204 or "is being made into" in deleted.text
     assert api.imported(copy)["columns"][0]["type"] == "category"
     if deleted.status_code == 409:
         api.delete(f"/datasets/{dataset['id']}")

@@ -11,8 +11,9 @@ from app.data.tables.notation import WHOLE_LINES
 from app.errors import Refusal, listing
 from app.exporting.script.network import read_arrays, refusing_unreadable
 from app.exporting.script.tables import Rows, ScriptOptions, open_text, read_delimited
+from app.learning.column_reader import find_columns
 from app.learning.preprocessing import Preprocessing
-from app.learning.raw import find_columns, header_of, lone_text
+from app.learning.raw import header_of, lone_text
 
 
 def from_json(hint: Any, stored: Any) -> Any:

@@ -26,8 +26,8 @@ class Predictor:
         self.preprocessing: Preprocessing = from_json(Preprocessing, stored["preprocessing"])
         self.reader = InputReader(
             self.preprocessing,
-            from_json(MissingRules, stored.get("gap_rules", {})),
-            from_json(dict[str, Spelling], stored.get("spellings", {})),
+            rules=from_json(MissingRules, stored.get("gap_rules", {})),
+            spellings=from_json(dict[str, Spelling], stored.get("spellings", {})),
         )
 
     def predict(

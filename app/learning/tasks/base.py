@@ -185,6 +185,10 @@ class Task(ABC):
             present &= dataset[name].present()
         return present
 
+    def knows(self, samples: Samples) -> Flags:
+        """Returns for each sample whether its answer is one that the model can give."""
+        return np.ones(len(samples), bool)
+
     def strata(self, samples: Samples) -> Rows | None:
         """Returns each sample's class, if a split should keep the shares of classes."""
         return None
@@ -245,6 +249,10 @@ class Task(ABC):
 
     @abstractmethod
     def score(self, summary: Array) -> dict[str, float]: ...
+
+    def rescaled(self, other: "Task", outputs: Floats, encoded: Array, samples: Samples) -> Floats:
+        """Returns outputs whose scores can be set beside those of another checkpoint's target."""
+        return outputs
 
     def trials(self, summary: Array) -> dict[str, float]:
         """Returns how many rows each share rests on, at least, where that is known."""

@@ -198,6 +198,9 @@ class Classification(SingleLabelTask):
     def cell(self, name: str, *, holds_words: bool) -> CellSpec:
         return CellSpec(name, "category", self.classes)
 
+    def knows(self, samples: Samples) -> Flags:
+        return samples.dataset[self.column].positions(self.classes, samples.rows) < len(self.classes)
+
     def strata(self, samples: Samples) -> Rows:
         column, rows = samples.dataset[self.column], samples.rows
         positions = column.positions(self.classes, rows)

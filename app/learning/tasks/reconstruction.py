@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from app.learning.draft import JobDraft
 
 _SAMPLED_VALUES = 1 << 23
+_MIN_DEVIATION = 1e-4
 _MAX_MEANS = 4096
 _SUGGESTED_SIDE = 32
 
@@ -127,6 +128,23 @@ class Reconstruction(ConstantBaselineTask):
     def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
         errors = (outputs.reshape(len(outputs), -1) - self.unbounded(encoded, samples)).astype(np.float64)
         return np.stack([np.mean(errors**2, axis=1), np.abs(errors).mean(axis=1)], axis=1)
+
+    def rescaled(self, other: Task, outputs: Floats, encoded: Array, samples: Samples) -> Floats:
+        """Returns outputs whose errors are in the other's units, since each scales the values its own way."""
+        assert isinstance(other, Reconstruction)
+        if other.feed == self.feed:
+            return outputs
+        if other.feed.shape != self.feed.shape:
+            raise Refusal(
+                "These checkpoints reconstruct different values, as one has categories or a size that the "
+                "other lacks, so their errors cannot be compared."
+            )
+        actual = self.unbounded(encoded, samples)
+        ours, theirs = actual.std(axis=0), other.unbounded(other.encode(samples), samples).std(axis=0)
+        varies = np.minimum(ours, theirs) > _MIN_DEVIATION
+        ratios = np.full(len(ours), np.median(theirs[varies] / ours[varies]) if varies.any() else 1.0)
+        ratios[varies] = theirs[varies] / ours[varies]
+        return np.asarray(actual + (outputs.reshape(actual.shape) - actual) * ratios).reshape(outputs.shape)
 
     def score(self, summary: Array) -> dict[str, float]:
         """Scores the preprocessed values, since columns have no unit in common."""

@@ -102,7 +102,7 @@ def test_a_name_is_unique_and_can_be_moved_or_cleared(api, model):
     api.patch(path, {"name": "champion", "move": True})
     assert api.get("/checkpoints/champion")["id"] == second["id"]
     assert api.get(f"/checkpoints/{first['id']}")["name"] is None
-    assert api.patch("/checkpoints/champion", {"name": None}) == second
+    assert api.patch("/checkpoints/champion", {"name": None}) == second | {"names": ["champion"]}
     api.refusal("GET", "/checkpoints/champion", status=404)
 
 

@@ -1,0 +1,82 @@
+"""A name keeps its history, and a checkpoint its threshold."""
+
+import json
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from app.store import Store
+from app.store.backup import restore
+from app.store.folder import DATABASE
+from tests.app.updating.conftest import ADAM, customers
+from tests.releases.making import SAMPLES
+
+ROWS = customers(40, 9)
+
+
+def test_a_name_moves_and_moves_back_while_it_answers(api, linear, first, trained):
+    job = api.train(linear, first, "left", epochs=1, optimizer=ADAM)
+    old, new = job["last_checkpoint_id"], trained["last_checkpoint_id"]
+    api.patch(f"/checkpoints/{old}", {"name": "churn"})
+    assert "No other checkpoint" in api.refusal("POST", "/names/churn/back", status=409)
+    api.patch(f"/checkpoints/{new}", {"name": "churn", "move": True})
+    api.delete(f"/jobs/{job['id']}")
+    assert [api.get(f"/checkpoints/{old}")[key] for key in ("name", "names")] == [None, ["churn"]]
+
+    with ThreadPoolExecutor(1) as pool:
+        meanwhile = pool.submit(lambda: {api.predict("churn", rows=ROWS)["checkpoint_id"] for _ in range(15)})
+        for expected in (old, new, old):
+            reply = api.post("/names/churn/back")
+            assert reply["checkpoint_id"] == api.predict("churn", rows=ROWS)["checkpoint_id"] == expected
+        assert meanwhile.result() <= {old, new}
+    history = reply["history"]
+    assert reply == api.get("/names/churn")
+    assert [each["checkpoint"]["id"] for each in history] == [old, new, old, new, old]
+    assert [each["until"] for each in history] == [None, *(each["since"] for each in history[:-1])]
+
+    api.patch(f"/checkpoints/{new}", {"name": "staging"})
+    assert "would lose that name" in api.refusal("POST", "/names/churn/back", status=409)
+    api.patch("/checkpoints/staging", {"name": None})
+    api.delete("/checkpoints/churn")
+    after = api.get("/names/churn")
+    assert (after["checkpoint_id"], after["history"][0]["checkpoint"]) == (None, None)
+    assert "was deleted" in api.refusal("POST", "/names/churn/back", status=409)
+    assert api.post("/names/churn/back", {"checkpoint_id": new})["checkpoint_id"] == new
+    api.refusal("GET", "/names/unheard", status=404)
+
+
+def test_a_name_of_the_first_release_gets_its_first_entry(tmp_path):
+    with zipfile.ZipFile(SAMPLES / "0.1.0.zip") as archive:
+        archive.extractall(tmp_path)
+    restore(tmp_path / "backup.zip", tmp_path / "restored")
+    for folder in ("data", "restored"):
+        store = Store(tmp_path / folder / DATABASE)
+        named, (entry,) = store.checkpoints.get("pets"), store.names.history("pets")
+        store.close()
+        assert entry[:3] == (named.id, named.created_at, None)
+
+
+def test_a_kept_threshold_holds_everywhere_until_it_is_reset(api, first, trained):
+    ref = trained["best_checkpoint_id"]
+
+    def keep(threshold):
+        return api.request("PUT", f"/checkpoints/{ref}/threshold", 200, json={"threshold": threshold})
+
+    usual, strict = (api.predict(ref, rows=ROWS, threshold=each)["predictions"] for each in (None, 0.9))
+    scored, before = api.evaluate(ref, first, threshold=0.9), api.get(f"/checkpoints/{ref}")
+    assert usual != strict
+    assert keep(0.9) == before | {"threshold": 0.9}
+    assert api.predict(ref, rows=ROWS)["predictions"] == strict
+    assert api.predict(ref, rows=ROWS, threshold=0.5)["predictions"] == usual
+    assert api.evaluate(ref, first) == scored
+    assert api.get(f"/checkpoints/{ref}/signature")["targets"][0]["threshold"] == 0.9
+    evaluation, file = api.queue_evaluation(ref, first), api.download(ref)
+    assert json.dumps('"threshold": 0.9')[1:-1].encode() in file
+    assert b'"threshold": 0.9' in api.download(ref, format="onnx")
+
+    assert keep(None) == before
+    assert api.predict(ref, rows=ROWS)["predictions"] == usual
+    assert api.evaluated(evaluation)["metrics"] == pytest.approx(scored["metrics"])
+    copy = api.create("/models/import", files={"file": ("churn.safetensors", file)})["checkpoint"]
+    assert api.predict(copy["id"], rows=ROWS)["predictions"] == strict
