@@ -30,14 +30,14 @@ def latest(bench, api):
     return api.get("/jobs", model_id=bench.model_id())["items"][0]
 
 
-def fill(bench, fold, **texts):
-    bench.unfold(fold)
+def fill(bench, section, **texts):
+    bench.unfold(section)
     for label, text in texts.items():
         bench.type(label.replace("_", " "), text)
 
 
-def test_the_folded_settings_reach_the_job(bench, api):
-    open_form(bench, api, noisy_model("$width") | {"args": {"width": 8}}, "folds.csv", made_data.plants())
+def test_every_section_s_settings_reach_the_job(bench, api):
+    open_form(bench, api, noisy_model("$width") | {"args": {"width": 8}}, "sections.csv", made_data.plants())
     bench.select("Column to predict", "kind")
     bench.button("Leave it out").first.click()
     bench.type("Epochs", "3")
@@ -246,3 +246,17 @@ def test_multilabel_then_reconstruction(bench, api):
     result = try_the_best(bench)
     expect(result.locator(".answer")).to_contain_text("Reconstruction error")
     expect(result).to_contain_text("unlike the training ones")
+
+
+def test_a_run_with_folds_says_that_its_score_is_out_of_fold(bench, api):
+    open_form(bench, api, noisy_model(), "folds.csv", made_data.plants())
+    bench.select("Column to predict", "kind")
+    bench.type("Epochs", "2")
+    fill(bench, "Validation", Folds="3")
+    bench.train()
+    job = latest(bench, api)
+    assert job["folds"] == 3
+    bench.open(f"/runs/{job['id']}")
+    expect(bench.page.get_by_role("table", name="Scores")).to_contain_text("Out-of-fold")
+    bench.open(f"/checkpoints/{job['best_checkpoint_id']}")
+    expect(bench.text("out-of-fold among 3 members")).to_be_visible()

@@ -23,8 +23,8 @@ def opened(bench):
     """Opens in turn what has no address of its own, and a run at work."""
     page, dialog = bench.page, bench.page.get_by_role("dialog")
     visit(bench, "/models/1/train")
-    for fold in page.locator(".folds button[aria-expanded]").all():
-        fold.click()
+    for section in page.locator(".form-sections button[aria-expanded]").all():
+        section.click()
     yield
     visit(bench, f"/checkpoints/{quote(AWKWARD, safe='')}")
     bench.type("height", "20")

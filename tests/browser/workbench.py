@@ -76,7 +76,7 @@ class Workbench:
         return self.page.get_by_role("button", name=name, exact=True)
 
     def unfold(self, title):
-        self.page.locator(".folds").get_by_role("button", name=re.compile(f"^{title}")).click()
+        self.page.locator(".form-sections").get_by_role("button", name=re.compile(f"^{title}")).click()
 
     def link(self, name):
         return self.page.get_by_role("link", name=name, exact=True)

@@ -8,13 +8,12 @@ import { describeScore } from "../training/metrics";
 import { CheckpointTools, checkpointTitle, isFromSearch } from "./actions";
 
 export function describeCheckpoint(checkpoint: Checkpoint, job?: Job): string {
-  const { name, epoch, metrics, intervals, validation_rows } = checkpoint;
+  const { name, epoch, metrics, intervals, validation_rows, members } = checkpoint;
   const source = isFromSearch(checkpoint) ? "From a search" : "Imported";
   const origin = epoch === null ? source : name !== null && `Epoch ${epoch}`;
-  return (
-    [origin, describeScore(metrics, intervals, validation_rows, job?.monitor)].filter(Boolean).join(" · ") ||
-    "Saved within an epoch"
-  );
+  const score = describeScore(metrics, intervals, validation_rows, job?.monitor, members);
+  const ensemble = members > 1 && !validation_rows && `Ensemble of ${members}`;
+  return [origin, ensemble, score].filter(Boolean).join(" · ") || "Saved within an epoch";
 }
 
 /** Marks the best checkpoint of a run that is no longer training. */

@@ -58,7 +58,8 @@ const COLUMNS: Column<Listed>[] = [
     className: "wide",
     value: (each) => scoreOf(each)?.value,
     kind: (each) => scoreOf(each)?.name,
-    text: (each) => describeScore(each.metrics, each.intervals, each.validation_rows, each.job?.monitor),
+    text: (each) =>
+      describeScore(each.metrics, each.intervals, each.validation_rows, each.job?.monitor, each.members),
   },
   {
     key: "size",

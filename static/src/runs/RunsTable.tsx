@@ -26,7 +26,11 @@ function Score({ job, source }: { job: Job; source: ScoreSplit }) {
     source === "validation" &&
     job.validation_rows &&
     counted(job.validation_rows, "row").replace(" ", "\u00a0");
-  const detail = [score.interval && formatInterval(score.name, score.interval), rows].filter(Boolean);
+  const detail = [
+    score.interval && formatInterval(score.name, score.interval),
+    rows,
+    rows && job.folds && "out-of-fold",
+  ].filter(Boolean);
   return (
     <>
       <span className="quiet">{metricTitle(score.name)}</span> {formatMetric(score.name, score.value)}

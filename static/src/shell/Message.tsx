@@ -15,21 +15,21 @@ export function Message({ text }: { text: string }) {
 
 const MAX_WARNINGS = 3;
 
-/** Lists warnings. Many fold away, so that they do not push the view's subject off the screen. */
+/** Lists warnings. Many are collapsed, so that they do not push the view's subject off the screen. */
 export function Warnings({ texts }: { texts: string[] }) {
   const [isOpen, setOpen] = useState(false);
   const all = [...new Set(texts)];
-  const canFold = all.length > MAX_WARNINGS + 1;
+  const canCollapse = all.length > MAX_WARNINGS + 1;
   if (all.length === 0) return null;
   return (
     <div className="problem warnings" data-tone="warning">
-      {(canFold && !isOpen ? all.slice(0, MAX_WARNINGS) : all).map((text) => (
+      {(canCollapse && !isOpen ? all.slice(0, MAX_WARNINGS) : all).map((text) => (
         <p key={text}>
           <IconAlertTriangle size={13} aria-hidden />
           <Message text={text} />
         </p>
       ))}
-      {canFold && (
+      {canCollapse && (
         <UnstyledButton aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
           {isOpen ? "Show fewer" : `Show ${all.length - MAX_WARNINGS} more`}
         </UnstyledButton>

@@ -1,4 +1,4 @@
-/** Lets fields tell the form and the fold around them that their text cannot be used. */
+/** Lets fields tell the form and the section around them that their text cannot be used. */
 
 import { createContext, use, useCallback, useId, useLayoutEffect, useState } from "react";
 

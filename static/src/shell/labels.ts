@@ -41,6 +41,7 @@ const PLAIN_WORDS = new Map([
   ["batch_size", "Batch size"],
   ["dataset_id", "Dataset"],
   ["model_version", "Model version"],
+  ["folds", "Folds"],
   ["seed", "Seed"],
   ["trials", "Trials"],
   ["replicas", "Replicas"],

@@ -151,7 +151,7 @@ function Winner({ sweep, winner }: { sweep: Sweep; winner: Trial | undefined }) 
 function PlainScore({ sweep, winner }: { sweep: Sweep; winner: Trial }) {
   const job = useQuery(jobQuery(winner.job_id as number)).data;
   if (!job?.best_metrics || headlineOf(job.best_metrics)?.name === bareName(sweep.metric)) return null;
-  return `${describeScore(job.best_metrics, job.best_intervals, job.validation_rows)}.`;
+  return `${describeScore(job.best_metrics, job.best_intervals, job.validation_rows, undefined, job.folds)}.`;
 }
 
 const FEW_TRIALS = 30;

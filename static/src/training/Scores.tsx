@@ -19,6 +19,7 @@ import {
 export function Scores({ job }: { job: Job }) {
   const { best_metrics: metrics, best_intervals: intervals, baseline } = job;
   const source = sourceOf(metrics);
+  const isOutOfFold = source === "validation" && job.folds !== null;
   const hasIntervals = Object.keys(intervals).length > 0;
   return (
     <div>
@@ -26,7 +27,9 @@ export function Scores({ job }: { job: Job }) {
         <Table.Thead>
           <Table.Tr>
             <Table.Th>Metric</Table.Th>
-            <Table.Th ta="right">{source === "validation" ? "Validation" : "Training"}</Table.Th>
+            <Table.Th ta="right">
+              {isOutOfFold ? "Out-of-fold" : source === "validation" ? "Validation" : "Training"}
+            </Table.Th>
             {baseline && (
               <Table.Th ta="right" pl="xs">
                 Baseline
@@ -66,8 +69,10 @@ export function Scores({ job }: { job: Job }) {
         </Table.Tbody>
       </Table>
       <Text size="xs" c="dimmed" mt={4}>
-        Epoch {metrics.epoch}, on {describeSource(source, job.validation_rows)}
+        Epoch {metrics.epoch}, on {describeSource(source, job.validation_rows, job.folds)}
         {source === "validation" && job.best_by === null && ": too few to tell epochs apart"}.{" "}
+        {isOutOfFold &&
+          "Each row is predicted by the one member that never saw it, so the ensemble is usually a little better. "}
         {hasIntervals && "Under each score is its 95% interval. "}
         {baseline && (
           <>

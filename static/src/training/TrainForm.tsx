@@ -24,17 +24,17 @@ import { Searchable } from "../sweeps/form/Searchable";
 import { SearchBox } from "../sweeps/form/SearchBox";
 import type { SweepRequest } from "../sweeps/queries";
 import { DataFields } from "./form/DataFields";
-import { AugmentationFold, PreprocessingFold, ValidationFold } from "./form/DataFolds";
+import { AugmentationSection, PreprocessingSection, ValidationSection } from "./form/DataSections";
 import {
-  LossFold,
-  OptimizerFold,
+  LossSection,
+  OptimizerSection,
   optimizerOf,
-  ScheduleFold,
-  StoppingFold,
+  ScheduleSection,
+  StoppingSection,
   schemaOf,
   suitedTo,
-} from "./form/LearningFolds";
-import { ArgsFold, MoreFold, WeightsFold } from "./form/ModelFolds";
+} from "./form/LearningSections";
+import { ArgsSection, MoreSection, WeightsSection } from "./form/ModelSections";
 import { jobData, jobRequest, useSetup } from "./setup";
 
 const EPOCHS = 10;
@@ -178,21 +178,21 @@ function Settings({ options, search }: { options: JobOptions; search: ReactNode 
       )}
       <Basics options={options} />
       {search}
-      <Accordion className="folds" multiple order={2} keepMounted={false} transitionDuration={0}>
+      <Accordion className="form-sections" multiple order={2} keepMounted={false} transitionDuration={0}>
         {bound && (
           <>
-            <ValidationFold {...bound} />
-            <PreprocessingFold {...bound} />
-            <AugmentationFold {...bound} />
+            <ValidationSection {...bound} />
+            <PreprocessingSection {...bound} />
+            <AugmentationSection {...bound} />
           </>
         )}
-        <OptimizerFold options={options} />
-        <LossFold options={options} />
-        <ScheduleFold options={options} epochs={epochs} />
-        <StoppingFold options={options} />
-        <WeightsFold />
-        <ArgsFold />
-        <MoreFold />
+        <OptimizerSection options={options} />
+        <LossSection options={options} />
+        <ScheduleSection options={options} epochs={epochs} />
+        <StoppingSection options={options} />
+        <WeightsSection />
+        <ArgsSection />
+        <MoreSection />
       </Accordion>
     </>
   );

@@ -103,8 +103,12 @@ export function formatWithInterval({ name, value, interval }: Score): string {
   return formatMetric(name, value) + (interval ? ` (${formatInterval(name, interval)})` : "");
 }
 
-export function describeSource(source: ScoreSplit, rows?: number | null): string {
-  return source === "validation" && rows ? counted(rows, "validation row") : `${source} rows`;
+/** Says which rows a score is from. An ensemble's are each predicted by the member that held them out. */
+export function describeSource(source: ScoreSplit, rows?: number | null, members?: number | null): string {
+  if (source !== "validation" || !rows) return `${source} rows`;
+  return members && members > 1
+    ? `${counted(rows, "row")}, out-of-fold among ${members} members`
+    : counted(rows, "validation row");
 }
 
 /** Returns a run's or a checkpoint's headline, with the rows that it is from. */
@@ -113,8 +117,9 @@ export function describeScore(
   intervals?: Intervals,
   rows?: number | null,
   monitor?: string,
+  members?: number | null,
 ): string {
   const score = headlineOf(metrics, intervals, sourceOf(metrics), monitor);
   if (!score) return "";
-  return `${metricTitle(score.name)} ${formatWithInterval(score)} on ${describeSource(sourceOf(metrics), rows)}`;
+  return `${metricTitle(score.name)} ${formatWithInterval(score)} on ${describeSource(sourceOf(metrics), rows, members)}`;
 }

@@ -32,6 +32,7 @@ const SETTINGS = [
   "data",
   "epochs",
   "batch_size",
+  "folds",
   "seed",
   "shuffle",
   "length_buckets",

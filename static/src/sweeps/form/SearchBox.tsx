@@ -5,8 +5,8 @@ import { IconAdjustmentsSearch } from "@tabler/icons-react";
 import { useCheck } from "../../editor/report";
 import { counted, formatCompact } from "../../shell/format";
 import { COUNT, SettingField } from "../../shell/SettingField";
-import { Fold } from "../../training/form/Fold";
-import { MonitorField } from "../../training/form/LearningFolds";
+import { FormSection } from "../../training/form/FormSection";
+import { MonitorField } from "../../training/form/LearningSections";
 import { useSetup } from "../../training/setup";
 import { ARGS, combinations, SAMPLERS, settingTitle } from "../space";
 import { DimensionFields, Refused } from "./DimensionFields";
@@ -79,7 +79,7 @@ export function SearchBox({ refusal }: { refusal: SweepRefusal | undefined }) {
         />
       </SimpleGrid>
       <Refused message={refusalOf("trials")} />
-      <Accordion className="folds" order={3} keepMounted={false} transitionDuration={0}>
+      <Accordion className="form-sections" order={3} keepMounted={false} transitionDuration={0}>
         <Options />
       </Accordion>
     </section>
@@ -100,7 +100,7 @@ function Options() {
     description: report?.valid && now !== undefined ? `The canvas has ${formatCompact(now)}.` : undefined,
   });
   return (
-    <Fold title="Search options" summary={summary.filter(Boolean).join(", ")}>
+    <FormSection title="Search options" summary={summary.filter(Boolean).join(", ")}>
       <Select<keyof typeof SAMPLERS>
         label="How to pick values"
         description={SAMPLERS[sampler].about}
@@ -135,6 +135,6 @@ function Options() {
         Parameters measure a model’s size, and multiply-adds its work for one prediction. A model over a limit
         is stepped over, and costs no trial.
       </Text>
-    </Fold>
+    </FormSection>
   );
 }

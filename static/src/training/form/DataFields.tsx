@@ -28,7 +28,7 @@ import { Searchable } from "../../sweeps/form/Searchable";
 import { taskView } from "../../tasks/registry";
 import { useSetup } from "../setup";
 import { type DataProps, useDataChange, useInputNames } from "./data";
-import { LossFields } from "./LearningFolds";
+import { LossFields } from "./LearningSections";
 
 type Head = NonNullable<JobData["targets"]>[string];
 

@@ -1,4 +1,4 @@
-/** Shows the folded settings about the model and the machine. */
+/** Shows the sections of settings about the model and the machine. */
 
 import { Checkbox, MultiSelect, Select, SimpleGrid } from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";
@@ -16,7 +16,7 @@ import { COUNT, SettingField, SettingFields } from "../../shell/SettingField";
 import { Searchable, searchableIn } from "../../sweeps/form/Searchable";
 import { DeviceFields } from "../DeviceFields";
 import { useSetup } from "../setup";
-import { changesIn, Fold } from "./Fold";
+import { changesIn, FormSection } from "./FormSection";
 
 const OFFERED = 50;
 
@@ -60,7 +60,7 @@ function StartFrom() {
   );
 }
 
-export function WeightsFold() {
+export function WeightsSection() {
   const [{ init_from, freeze = [], allowsRandomFrozen = false }, change] = useSetup();
   const layers = useCheck().report?.layers ?? [];
   const labelled = useLabelled();
@@ -78,7 +78,7 @@ export function WeightsFold() {
     .filter(Boolean)
     .join(", ");
   return (
-    <Fold title="Starting weights" holds={["init_from", "freeze"]} summary={summary}>
+    <FormSection title="Starting weights" holds={["init_from", "freeze"]} summary={summary}>
       <StartFrom />
       {init_from && (
         <Checkbox
@@ -114,11 +114,11 @@ export function WeightsFold() {
           onChange={(event) => change({ allowsRandomFrozen: event.target.checked })}
         />
       )}
-    </Fold>
+    </FormSection>
   );
 }
 
-export function ArgsFold() {
+export function ArgsSection() {
   const [{ args }, change] = useSetup();
   const graph = useGraph();
   const properties = Object.entries({ ...args, ...graph.args }).flatMap(([name, value]) => {
@@ -129,18 +129,18 @@ export function ArgsFold() {
   });
   if (properties.length === 0) return null;
   return (
-    <Fold title="Model arguments" holds={["args."]} summary={changesIn(args) || "The model’s own"}>
+    <FormSection title="Model arguments" holds={["args."]} summary={changesIn(args) || "The model’s own"}>
       <SettingFields
         schema={{ properties: Object.fromEntries(properties) }}
         values={args}
         wrap={searchableIn("args")}
         onChange={(args) => change({ args })}
       />
-    </Fold>
+    </FormSection>
   );
 }
 
-export function MoreFold() {
+export function MoreSection() {
   const [setup, change] = useSetup();
   const { device = "auto", precision, replicas = 1, seed, shuffle, model_version } = setup;
   const summary = [
@@ -151,7 +151,7 @@ export function MoreFold() {
     model_version && `version ${model_version}`,
   ];
   return (
-    <Fold
+    <FormSection
       title="More"
       holds={["shuffle", "seed", "replicas", "model_version"]}
       summary={summary.filter(Boolean).join(", ")}
@@ -210,6 +210,6 @@ export function MoreFold() {
           onChange={(calibrate) => change({ calibrate })}
         />
       </SimpleGrid>
-    </Fold>
+    </FormSection>
   );
 }

@@ -1,4 +1,4 @@
-/** Shows the folded settings about the data. */
+/** Shows the sections of settings about the data. */
 
 import { Select, SimpleGrid, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
@@ -15,23 +15,28 @@ import { Searchable, searchableIn } from "../../sweeps/form/Searchable";
 import { taskView } from "../../tasks/registry";
 import { useSetup } from "../setup";
 import { type DataProps, useDataChange, useInputNames } from "./data";
-import { changesIn, Fold } from "./Fold";
+import { changesIn, FormSection } from "./FormSection";
 import { preprocessSchema } from "./preprocessing";
 
 const VALIDATION = 0.1;
+const MAX_FOLDS = 20;
 
-export function ValidationFold({ dataset, data }: DataProps) {
+export function ValidationSection({ dataset, data }: DataProps) {
   const change = useDataChange(data);
+  const [{ folds }, changeSetup] = useSetup();
   const share = data.validation ?? VALIDATION;
   const labelled = useLabelled();
   const by = data.group ?? data.time ?? (taskView(data.task).isTimed && "time");
+  const part = folds ? `${folds} folds` : formatShare(share);
   const held =
-    "validation" in dataset.splits
-      ? "The data’s own split"
-      : `${formatShare(share)}${by ? `, by ${by}` : ""}`;
+    "validation" in dataset.splits && !folds ? "The data’s own split" : `${part}${by ? `, by ${by}` : ""}`;
   const picker = { ...COLUMN_PICKER, clearable: true, placeholder: "No column" };
   return (
-    <Fold title="Validation" holds={["data.validation", "data.group"]} summary={share === 0 ? "None" : held}>
+    <FormSection
+      title="Validation"
+      holds={["data.validation", "data.group", "folds"]}
+      summary={share === 0 ? "None" : held}
+    >
       <SimpleGrid cols={2} spacing="xs">
         <SettingField<number>
           label="Share to hold out"
@@ -40,10 +45,23 @@ export function ValidationFold({ dataset, data }: DataProps) {
             minimum: 0,
             exclusiveMaximum: 1,
             default: VALIDATION,
-            description: "0 turns validation off.",
+            description: folds
+              ? "With folds, it counts only when the latest rows are held out."
+              : "0 turns validation off.",
           }}
           value={data.validation}
           onChange={(validation) => change({ validation })}
+        />
+        <SettingField<number>
+          label="Folds"
+          schema={{
+            type: "integer",
+            minimum: 2,
+            maximum: MAX_FOLDS,
+            description: "Trains so many networks, each without one fold, and keeps them as an ensemble.",
+          }}
+          value={folds ?? undefined}
+          onChange={(folds) => changeSetup({ folds })}
         />
         <Select
           {...picker}
@@ -61,11 +79,11 @@ export function ValidationFold({ dataset, data }: DataProps) {
           onChange={(time) => change({ time, group: time ? undefined : data.group })}
         />
       </SimpleGrid>
-    </Fold>
+    </FormSection>
   );
 }
 
-export function PreprocessingFold(props: DataProps) {
+export function PreprocessingSection(props: DataProps) {
   const { data } = props;
   const change = useDataChange(data);
   const names = useInputNames(data.preprocess);
@@ -76,7 +94,7 @@ export function PreprocessingFold(props: DataProps) {
   ];
   type Preprocess = NonNullable<JobData["preprocess"]>[string];
   return (
-    <Fold
+    <FormSection
       title="Preprocessing"
       holds={["data.normalize", "data.preprocess."]}
       summary={changes.filter(Boolean).join(", ") || usual}
@@ -106,16 +124,20 @@ export function PreprocessingFold(props: DataProps) {
           />
         </Fragment>
       ))}
-    </Fold>
+    </FormSection>
   );
 }
 
-export function AugmentationFold({ dataset }: DataProps) {
+export function AugmentationSection({ dataset }: DataProps) {
   const [{ augmentation }, change] = useSetup();
   const schema = useQuery(jobOptionsQuery).data?.augmentation;
   if (!augmentation && columnsOfType(dataset, "image").length === 0) return null;
   return (
-    <Fold title="Augmentation" holds={["augmentation."]} summary={changesIn(augmentation, schema) || "None"}>
+    <FormSection
+      title="Augmentation"
+      holds={["augmentation."]}
+      summary={changesIn(augmentation, schema) || "None"}
+    >
       <SettingFields
         schema={schema}
         values={augmentation}
@@ -123,6 +145,6 @@ export function AugmentationFold({ dataset }: DataProps) {
         placeholder="None"
         onChange={(values) => change({ augmentation: changesIn(values, schema) ? values : undefined })}
       />
-    </Fold>
+    </FormSection>
   );
 }

@@ -7,9 +7,9 @@ import { useRefusedFields } from "../../shell/refusals";
 import { useMarks } from "../../sweeps/form/marks";
 import { settingTitle } from "../../sweeps/space";
 
-const ABOVE_THE_FOLDS = ["optimizer.type", "optimizer.lr"];
+const ABOVE_THE_SECTIONS = ["optimizer.type", "optimizer.lr"];
 
-interface FoldProps {
+interface FormSectionProps {
   title: string;
   summary: string;
   /** Lists what the paths of its settings start with. */
@@ -17,10 +17,10 @@ interface FoldProps {
   children: ReactNode;
 }
 
-/** Shows settings that are folded away, with a few words on how they stand. */
-export function Fold({ title, summary, holds = [], children }: FoldProps) {
+/** Shows settings in a collapsible section, with a few words on how they stand. */
+export function FormSection({ title, summary, holds = [], children }: FormSectionProps) {
   const isHeld = (path: string) =>
-    holds.some((start) => path.startsWith(start)) && !ABOVE_THE_FOLDS.includes(path);
+    holds.some((start) => path.startsWith(start)) && !ABOVE_THE_SECTIONS.includes(path);
   const searched = Object.keys(useMarks().space).filter(isHeld);
   const { faults, report } = useFaults();
   const refused = useRefusedFields().find(({ key }) => isHeld(key));

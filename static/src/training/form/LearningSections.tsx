@@ -1,4 +1,4 @@
-/** Shows the folded settings about how the weights are learnt. The server's schemas make their fields. */
+/** Shows the sections of settings about how the weights are learnt. The server's schemas make their fields. */
 
 import { Autocomplete, Checkbox, Select } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
@@ -11,7 +11,7 @@ import { orNothing, SettingFields, type Settings, withSetting } from "../../shel
 import { Searchable, searchableIn } from "../../sweeps/form/Searchable";
 import { type Task, taskView } from "../../tasks/registry";
 import { useSetup } from "../setup";
-import { changesIn, Fold } from "./Fold";
+import { changesIn, FormSection } from "./FormSection";
 
 type Kinds = { type: string; config: Schema; tasks?: string[] }[];
 
@@ -32,13 +32,13 @@ export function optimizerOf({ optimizer }: { optimizer?: Settings }): Settings {
   return optimizer ?? { type: "Adam" };
 }
 
-export function OptimizerFold({ options }: { options: JobOptions }) {
+export function OptimizerSection({ options }: { options: JobOptions }) {
   const [setup, change] = useSetup();
   const optimizer = optimizerOf(setup);
   const schema = schemaOf(options.optimizers, optimizer);
   const summary = [changesIn(optimizer, schema, ["type", "lr"]), changesIn(setup.clipping)].filter(Boolean);
   return (
-    <Fold
+    <FormSection
       title="Optimizer and clipping"
       holds={["optimizer.", "clipping."]}
       summary={summary.join(", ") || "Defaults"}
@@ -57,7 +57,7 @@ export function OptimizerFold({ options }: { options: JobOptions }) {
         wrap={searchableIn("clipping")}
         onChange={(clipping) => change({ clipping: orNothing(clipping) })}
       />
-    </Fold>
+    </FormSection>
   );
 }
 
@@ -111,19 +111,19 @@ export function LossFields({ kinds, task, loss, onChange }: LossFieldsProps) {
   );
 }
 
-export function LossFold({ options }: { options: JobOptions }) {
+export function LossSection({ options }: { options: JobOptions }) {
   const [{ loss, data }, change] = useSetup();
   const summary = [loss?.type, changesIn(loss, schemaOf(options.losses, loss), ["type"])].filter(Boolean);
   if (data?.targets) return null;
   return (
-    <Fold title="Loss" holds={["loss."]} summary={summary.join(", ") || "Follows from the task"}>
+    <FormSection title="Loss" holds={["loss."]} summary={summary.join(", ") || "Follows from the task"}>
       <LossFields
         kinds={options.losses}
         task={data?.task}
         loss={loss}
         onChange={(loss) => change({ loss })}
       />
-    </Fold>
+    </FormSection>
   );
 }
 
@@ -140,12 +140,12 @@ export function suitedTo(optimizer: Settings, schedule: Settings): Settings {
   return cannotCycle ? { ...schedule, cycle_momentum: false } : schedule;
 }
 
-export function ScheduleFold({ options, epochs }: { options: JobOptions; epochs: number }) {
+export function ScheduleSection({ options, epochs }: { options: JobOptions; epochs: number }) {
   const [setup, change] = useSetup();
   const { schedule } = setup;
   const labelOf = (type: string) => SCHEDULE_LABELS[type] ?? type;
   return (
-    <Fold
+    <FormSection
       title="Schedule"
       holds={["schedule."]}
       summary={schedule ? labelOf(String(schedule.type)) : "A constant rate"}
@@ -168,7 +168,7 @@ export function ScheduleFold({ options, epochs }: { options: JobOptions; epochs:
         wrap={searchableIn("schedule")}
         onChange={(schedule) => change({ schedule })}
       />
-    </Fold>
+    </FormSection>
   );
 }
 
@@ -189,13 +189,13 @@ export function MonitorField(labels: { label: string; description: string }) {
   );
 }
 
-export function StoppingFold({ options }: { options: JobOptions }) {
+export function StoppingSection({ options }: { options: JobOptions }) {
   const [{ early_stopping, monitor }, change] = useSetup();
   const schema: Schema = options.early_stopping;
   const patience = early_stopping?.patience ?? schema.properties?.patience?.default;
   const summary = `${early_stopping ? `After ${patience} with no gain` : "Off"}, by ${monitor ?? "val_loss"}`;
   return (
-    <Fold title="Early stopping" holds={["early_stopping.", "monitor"]} summary={summary}>
+    <FormSection title="Early stopping" holds={["early_stopping.", "monitor"]} summary={summary}>
       <MonitorField label="Metric to watch" description="It also picks the best checkpoint." />
       <Checkbox
         label="Stop when it no longer improves"
@@ -210,6 +210,6 @@ export function StoppingFold({ options }: { options: JobOptions }) {
           onChange={(early_stopping) => change({ early_stopping })}
         />
       )}
-    </Fold>
+    </FormSection>
   );
 }
