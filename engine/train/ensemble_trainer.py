@@ -25,6 +25,7 @@ from engine.layers.network import Network
 from engine.train.batch_order import BatchShape, Lengths
 from engine.train.ensemble_predictor import EnsemblePredictor
 from engine.train.health import LayerHealth
+from engine.train.replica import Replica
 from engine.train.timing import Timing, timing_of
 from engine.train.trainer import Progress, Trainer
 
@@ -75,9 +76,9 @@ class EnsembleTrainer:
         self.steps_per_epoch = first.steps_per_epoch
         if any(member.steps_per_epoch != self.steps_per_epoch for member in self.members):
             raise ValueError("the members of an ensemble need equally long epochs")
-        self._pool = ThreadPoolExecutor(self._lanes, "members")
+        self._pool = ThreadPoolExecutor(self._lanes, "members") if self._lanes > 1 else None
         predictors = [member.predictor for member in self.members]
-        self.predictor = EnsemblePredictor(predictors, self._pool if self._lanes > 1 else None)
+        self.predictor = EnsemblePredictor(predictors, self._pool)
 
     @property
     def step(self) -> int:
@@ -108,14 +109,14 @@ class EnsembleTrainer:
         steps = max(1, min(max_steps, self.steps_per_epoch - self.step % self.steps_per_epoch))
         for shape in self.uncompiled(steps):
             self.runner(*shape)
-        calls = (
-            self._side_by_side(steps) if self._lanes > 1 else [[each.start(steps)] for each in self.members]
-        )
+        calls = self._start_members(steps)
         return lambda: _mean([[wait() for wait in own] for own in calls])
 
-    def _side_by_side(self, steps: int) -> list[list[Callable[[], Progress]]]:
-        """Runs each member's steps in as many calls as it takes for the cores to share them evenly."""
-        pieces = min(steps, self._lanes // math.gcd(self._lanes, len(self.members)))
+    def _start_members(self, steps: int) -> list[list[Callable[[], Progress]]]:
+        """Starts each member's steps in as many calls as it takes for the cores to share them evenly."""
+        # Replicas must come to each member's exchange in one order, however their own calls divide the steps.
+        is_replica = isinstance(self.members[0], Replica)
+        pieces = steps if is_replica else min(steps, self._lanes // math.gcd(self._lanes, len(self.members)))
         calls: list[list[Callable[[], Progress]]] = [[] for _ in self.members]
         locks = [threading.Lock() for _ in self.members]
 
@@ -124,7 +125,8 @@ class EnsembleTrainer:
             with locks[number]:
                 calls[number].append(self.members[number].start((steps + piece) // pieces))
 
-        list(self._pool.map(run, product(range(pieces), range(len(self.members)))))
+        tasks = product(range(pieces), range(len(self.members)))
+        list(self._pool.map(run, tasks) if self._pool else map(run, tasks))
         return calls
 
     def health(self) -> list[LayerHealth]:

@@ -1,8 +1,14 @@
 """A job with `folds` gives one checkpoint, which is scored out of fold and used like any other."""
 
 import io
+import json
+import os
+import signal
+import subprocess
+import sys
 import zipfile
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import onnxruntime
@@ -10,6 +16,7 @@ import pytest
 import safetensors.torch
 import torch
 
+from app.errors import Refusal
 from app.jobs.messages import Assignment, Commands
 from app.jobs.resolve import resolve
 from app.jobs.spec import JobSettings
@@ -28,6 +35,7 @@ from tests.support.data import (
     npz,
 )
 from tests.support.frozen import frozen_model, image_zip
+from tests.support.jobs import ENDLESS, after_another_epoch, assert_as_if_undisturbed
 from tests.support.learning import table, trained
 
 X = blobs(200)["x"]
@@ -48,6 +56,17 @@ def outputs(api, ref):
     return np.array(api.predict(ref, tensors={"x": X.tolist()})["outputs"]["head"])
 
 
+def exported_outputs(api, ref):
+    """Each output by onnxruntime, then each by PyTorch."""
+    yield onnxruntime.InferenceSession(api.download(ref, format="onnx")).run(None, {"x": X})
+    files, source = zipfile.ZipFile(io.BytesIO(api.download(ref, format="pytorch"))), {}
+    exec(files.read("model.py"), source)
+    module = source["Model"]().eval().requires_grad_(False)
+    module.load_state_dict(safetensors.torch.load(files.read("model.safetensors")))
+    found = module(torch.tensor(X))
+    yield found if isinstance(found, tuple) else [found]
+
+
 def test_the_checkpoint_predicts_the_mean_of_its_members(api, job):
     ref, model = job["last_checkpoint_id"], api.model(noisy_model())
     members = [api.checkpoint(model, of_member(api.weights(ref), number, 3))["id"] for number in range(3)]
@@ -60,16 +79,8 @@ def test_the_checkpoint_predicts_the_mean_of_its_members(api, job):
 def test_every_download_gives_the_same_answers(api, job):
     ref = job["last_checkpoint_id"]
     expected = outputs(api, ref)
-    assert_within(
-        onnxruntime.InferenceSession(api.download(ref, format="onnx")).run(["head"], {"x": X})[0],
-        expected,
-        1e-5,
-    )
-    files, source = zipfile.ZipFile(io.BytesIO(api.download(ref, format="pytorch"))), {}
-    exec(files.read("model.py"), source)
-    module = source["Model"]().eval()
-    module.load_state_dict(safetensors.torch.load(files.read("model.safetensors")))
-    assert_within(module(torch.tensor(X)).detach(), expected, 1e-5)
+    for (found,) in exported_outputs(api, ref):
+        assert_within(found, expected, 1e-5)
     form = {"model_id": job["model_id"]}
     for name in ("safetensors", "npz"):
         file = {"file": (f"weights.{name}", api.download(ref, format=name))}
@@ -185,3 +196,51 @@ def test_members_share_a_frozen_prefix_s_features_and_explain_together(api):
     )
     assert np.max(found["pictures"][0]["heat"]) in (0, 1)
     assert np.shape(found["activations"]["pool"]) == (12, 2, 2)
+
+
+@pytest.mark.full
+def test_several_outputs_and_shared_and_renamed_weights_export(api, points):
+    graph = chain(
+        layer("x", "Input"),
+        layer("fc", "Linear", out_features=6) | {"param_names": {"weight": "kernel"}},
+        layer("again", "Linear", out_features=6) | {"share": "fc"},
+        layer("head", "Linear", out_features="$outputs"),
+    ) | {"outputs": ["head", "again"]}
+    heads = {"targets": {"head": {"target": "y"}}}
+    ref = api.train(api.model(graph), points, None, heads, folds=2, epochs=1)["last_checkpoint_id"]
+    assert "members.1.kernel" in api.weights(ref)
+    expected = api.predict(ref, tensors={"x": X.tolist()})["outputs"]
+    for found in exported_outputs(api, ref):
+        for values, name in zip(found, ("head", "again"), strict=True):
+            assert_within(values, expected[name], 1e-5)
+
+
+@pytest.mark.full
+def test_the_downloaded_script_and_an_imported_model_predict_rows_alike(api, pets, noisy, tmp_path):
+    ref = api.train(noisy, pets, "kind", folds=2, epochs=2)["last_checkpoint_id"]
+    rows = [{"colour": "red", "weight": 5, "age": 2}]
+    expected = api.predict(ref, rows=rows)["predictions"][0]["probabilities"]
+    imported = api.create("/models/import", files={"file": ("model.safetensors", api.download(ref))})
+    (checkpoint,) = api.get("/checkpoints", model_id=imported["model"]["id"])["items"]
+    assert checkpoint["members"] == 2
+    assert api.predict(checkpoint["id"], rows=rows)["predictions"][0]["probabilities"] == expected
+    zipfile.ZipFile(io.BytesIO(api.download(ref, format="pytorch"))).extractall(tmp_path)
+    (tmp_path / "rows.json").write_text(json.dumps(rows))
+    printed = subprocess.check_output([sys.executable, "predict.py", "rows.json"], cwd=tmp_path)
+    assert json.loads(printed)["predictions"][0]["probabilities"] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.full
+def test_a_killed_ensemble_with_replicas_ends_as_if_undisturbed(api, points):
+    job = api.submit(api.model(WIDE), points, "y", folds=2, replicas=2, epochs=ENDLESS)
+    os.kill(after_another_epoch(api, job)["worker_pid"], signal.SIGKILL)
+    api.wait(job, lambda now: any("went on from" in each for each in now["warnings"]))
+    assert_as_if_undisturbed(api, job)
+
+
+def test_memory_is_checked_for_all_the_members(monkeypatch):
+    monkeypatch.setenv("LAYERSMITH_MAX_TRAINING_MEMORY", "100000")
+    asked = partial(JobSettings, data={"dataset_id": 1, "target": "y"}, batch_size=2, device="cpu")
+    resolve(asked(folds=2), WIDE, table(**blobs(200)))
+    with pytest.raises(Refusal, match="Use fewer `folds`"):
+        resolve(asked(folds=20), WIDE, table(**blobs(200)))

@@ -113,7 +113,12 @@ def test_the_ensemble_predicts_its_members_mean_or_each_row_by_the_member_that_i
 
 
 def test_replicas_train_an_ensemble_as_one_trainer_does():
-    shared = on_mesh(2, lambda mesh: trained(ensemble("numpy", make=partial(Replica, mesh)), 4))
+    def work(mesh):
+        replica = ensemble("numpy", make=partial(Replica, mesh))
+        trained(replica, 1 + mesh.rank)  # Their calls divide the steps differently.
+        return trained(replica, 4)
+
+    shared = on_mesh(2, work)
     for name, values in trained(ensemble("numpy"), 4).items():
         assert_within(shared[1][name], values, 1e-4)
 
