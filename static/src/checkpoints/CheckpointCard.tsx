@@ -13,7 +13,10 @@ export function describeCheckpoint(checkpoint: Checkpoint, job?: Job): string {
   const origin = epoch === null ? source : name !== null && `Epoch ${epoch}`;
   const score = describeScore(metrics, intervals, validation_rows, job?.monitor, members);
   const ensemble = members > 1 && !validation_rows && `Ensemble of ${members}`;
-  return [origin, ensemble, score].filter(Boolean).join(" · ") || "Saved within an epoch";
+  const kept =
+    checkpoint.threshold !== null &&
+    `${score ? "its threshold has since been set to" : "Threshold"} ${checkpoint.threshold}`;
+  return [origin, ensemble, score, kept].filter(Boolean).join(" · ") || "Saved within an epoch";
 }
 
 /** Marks the best checkpoint of a run that is no longer training. */

@@ -22,6 +22,9 @@ import { Warnings } from "../shell/Message";
 import { Opened, Page, PageTabs } from "../shell/Page";
 import { Loaded } from "../shell/states";
 import { choose, replaceSetup, setupOf } from "../training/setup";
+import { Compare } from "../updating/Compare";
+import { NameHistories } from "../updating/NameHistory";
+import { RetrainCheckpoint } from "../updating/Retrain";
 import { checkpointTitle, DeleteCheckpoint, Downloads, FORMATS, NameButton, scriptPath } from "./actions";
 import { describeCheckpoint } from "./CheckpointCard";
 import { ModelLink } from "./CheckpointsPage";
@@ -98,10 +101,18 @@ function View({ checkpoint, tab }: { checkpoint: Checkpoint; tab?: string }) {
           const onRawData = [
             { key: "file", label: "Predict a file", view: <PredictFile {...shared} /> },
             { key: "evaluate", label: "Evaluate", view: <Evaluate {...shared} /> },
+            { key: "compare", label: "Compare", view: <Compare {...shared} /> },
+            { key: "retrain", label: "Retrain", view: <RetrainCheckpoint {...shared} /> },
           ];
+          const history = {
+            key: "names",
+            label: "Name history",
+            view: <NameHistories checkpoint={checkpoint} />,
+          };
           const tabs = [
             { key: "try", label: "Try it", view: <TryOut {...shared} /> },
             ...(signature.inputs ? onRawData : []),
+            ...(checkpoint.names.length > 0 ? [history] : []),
             { key: "tensors", label: "Tensors", view: <Tensors checkpoint={checkpoint} /> },
           ];
           return <PageTabs base={`/checkpoints/${id}`} tab={tab} tabs={tabs} />;
@@ -111,10 +122,10 @@ function View({ checkpoint, tab }: { checkpoint: Checkpoint; tab?: string }) {
   );
 }
 
-function PruningNotice({ checkpoint: { name, job_id } }: { checkpoint: Checkpoint }) {
+function PruningNotice({ checkpoint: { names, job_id } }: { checkpoint: Checkpoint }) {
   const isTraining = useQuery(queueQuery).data?.some(({ id }) => id === job_id);
   return (
-    name === null &&
+    names.length === 0 &&
     isTraining && (
       <Warnings
         texts={[`Run ${job_id} is still training, and may replace this checkpoint. Name it to keep it.`]}

@@ -16,6 +16,7 @@ import { FaultScope, useFaults } from "../shell/faults";
 import { Warnings } from "../shell/Message";
 import { Facts, Section } from "../shell/Page";
 import { Empty, Failure, Loaded, Waiting } from "../shell/states";
+import { KeepThreshold } from "../updating/KeepThreshold";
 import { Activation, LookInside } from "./Activation";
 import { Answer } from "./Answer";
 import { scriptPath } from "./actions";
@@ -130,6 +131,7 @@ function TryOutForm({ checkpoint, signature, model }: ScoringProps & { model: Mo
               <Threshold signature={signature} value={threshold} onChange={setThreshold} />
             </FaultScope>
           </SimpleGrid>
+          <KeepThreshold checkpointId={checkpoint.id} tried={threshold} />
           {isBegun && <FirstSamples batches={result.data?.activations} />}
         </Section>
         {dataset_id !== null && (

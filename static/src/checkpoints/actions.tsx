@@ -8,7 +8,7 @@ import { checkpointQuery, fetchModel, jobQuery, ofCheckpoint, queryClient, refre
 import { type Checkpoint, isActive } from "../api/types";
 import { DeleteButton } from "../shell/DeleteButton";
 import { download } from "../shell/download";
-import { formatBytes } from "../shell/format";
+import { formatBytes, formatList } from "../shell/format";
 import { askForName } from "../shell/NameDialog";
 
 export const FORMATS = [
@@ -43,9 +43,8 @@ async function refuseTaken(error: ApiError, name: string | null): Promise<never>
   if (error.status !== 409 || name === null) throw error;
   const holder = await queryClient.fetchQuery(checkpointQuery(name));
   const model = await fetchModel(holder.model_id);
-  const fate = holder.job_id === null ? "" : ", and is then kept only as its run’s best or last";
   throw new ApiError(
-    `Another checkpoint has this name: ${checkpointTitle({ ...holder, name: null })} of “${model.name}”. If you move the name here, that one loses it${fate}.`,
+    `Another checkpoint has this name: ${checkpointTitle({ ...holder, name: null })} of “${model.name}”. If you move the name here, that one loses it, and stays in the name’s history.`,
     error.status,
   );
 }
@@ -112,10 +111,10 @@ export function Downloads({ checkpoint, isMain }: { checkpoint: Checkpoint; isMa
 }
 
 /** Returns the unfinished run that holds a checkpoint. Such a run keeps only its last, its best and the named. */
-async function findUnfinishedRun({ id, name, job_id }: Checkpoint) {
+async function findUnfinishedRun({ id, names, job_id }: Checkpoint) {
   if (job_id === null) return null;
   const job = await queryClient.fetchQuery(jobQuery(job_id));
-  const isKeptByRun = name === null || id === job.last_checkpoint_id || id === job.best_checkpoint_id;
+  const isKeptByRun = names.length === 0 || id === job.last_checkpoint_id || id === job.best_checkpoint_id;
   if (!isKeptByRun || !(isActive(job) || job.status === "paused")) return null;
   return (
     <>
@@ -142,10 +141,13 @@ export function DeleteCheckpoint({
   }
   const run =
     checkpoint.job_id === null ? "" : ` If they are its last, run ${checkpoint.job_id} cannot go on.`;
+  const names = checkpoint.names.map((name) => `“${name}”`);
+  const history = names.length > 0 ? ` ${formatList(names)} can then never move back to them.` : "";
+  const inUse = checkpoint.name === null ? "" : ` Predictions by “${checkpoint.name}” will fail.`;
   return (
     <DeleteButton
       what={`“${checkpointTitle(checkpoint)}”`}
-      consequence={`These weights cannot be brought back, unless you have downloaded them.${run}`}
+      consequence={`These weights cannot be brought back, unless you have downloaded them.${inUse}${history}${run}`}
       findObstacle={() => findUnfinishedRun(checkpoint)}
       path={`/checkpoints/${checkpoint.id}`}
       remove={remove}

@@ -3,13 +3,12 @@ import { useMutation } from "@tanstack/react-query";
 import { useRef, useState } from "react";
 import { ApiError } from "../api/client";
 import type { Dataset, TableOptions } from "../api/types";
-import { upload } from "../api/upload";
 import { holdModel, importDropped } from "../home/importing";
 import { CopyCurl } from "../shell/CopyCurl";
 import { FileDrop } from "../shell/FileDrop";
 import { Failure, Waiting } from "../shell/states";
 import { ImportDialog } from "./ImportDialog";
-import { imported } from "./importing";
+import { importFiles } from "./importing";
 import { RemediesFor } from "./Remedies";
 
 interface Import {
@@ -26,17 +25,8 @@ export function DataDrop({ onUploaded }: { onUploaded: (dataset: Dataset) => voi
   const [previewed, setPreviewed] = useState<Omit<Import, "stopper">>();
   const forgetFiles = useRef<() => void>(null);
   const sending = useMutation({
-    async mutationFn({ files, options, stopper: { signal } }: Import) {
-      const reading = (done: number) => setStage({ label: "Reading the files", done });
-      const onProgress = (done: number) => (done < 1 ? setStage({ label: "Uploading", done }) : reading(0));
-      onProgress(0);
-      const started = await upload<Dataset>("/datasets", files, {
-        form: { ...options, wait: 1 },
-        onProgress,
-        signal,
-      });
-      return imported(started, reading, signal);
-    },
+    mutationFn: ({ files, options, stopper }: Import) =>
+      importFiles("/datasets", files, options, setStage, stopper.signal),
   });
   function send(files: File[], options?: TableOptions) {
     setPreviewed(undefined);

@@ -7,6 +7,8 @@ import { navigate, useAddressQuery } from "../shell/address";
 import { Opened, Page, PageTabs } from "../shell/Page";
 import { Failure, Waiting } from "../shell/states";
 import type { Task } from "../tasks/registry";
+import { AddRows } from "../updating/AddRows";
+import { GrownFrom, RetrainOnDataset } from "../updating/Retrain";
 import { DatasetTools } from "./actions";
 import { columnsOfType, listed } from "./columns";
 import { describeDataset, evidentTarget } from "./describe";
@@ -22,7 +24,14 @@ export function DatasetPage({ id, tab }: { id: number; tab?: string }) {
       {(dataset) => (
         <Page
           title={dataset.name}
-          facts={dataset.status === "ready" && describeDataset(dataset)}
+          facts={
+            dataset.status === "ready" && (
+              <>
+                {describeDataset(dataset)}
+                {dataset.parent_id !== null && <GrownFrom parentId={dataset.parent_id} />}
+              </>
+            )
+          }
           actions={
             <DatasetTools dataset={dataset} onDeleted={() => navigate("/datasets", { replace: true })} />
           }
@@ -89,15 +98,19 @@ function Ready({ dataset, tab }: { dataset: Dataset; tab?: string }) {
     },
     ...(columnsOfType(dataset, "image").length > 0 ? [gallery] : []),
     { key: "import", label: "Import and types", view: <Retype dataset={dataset} /> },
+    { key: "add", label: "Add rows", view: <AddRows dataset={dataset} /> },
   ];
   return (
     <div className="beside">
       <PageTabs base={`/datasets/${dataset.id}`} tab={tab} tabs={tabs} />
-      <SuggestionPanel
-        dataset={dataset}
-        choice={choice}
-        onChoose={({ target, task }) => change({ target, task })}
-      />
+      <Stack gap="sm">
+        {dataset.parent_id !== null && <RetrainOnDataset dataset={dataset} />}
+        <SuggestionPanel
+          dataset={dataset}
+          choice={choice}
+          onChoose={({ target, task }) => change({ target, task })}
+        />
+      </Stack>
     </div>
   );
 }

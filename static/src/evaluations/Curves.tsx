@@ -8,6 +8,7 @@ import { Plot, type Point } from "../charts/Plot";
 import { formatCount, formatNumber, formatShare } from "../shell/format";
 import { Section } from "../shell/Page";
 import { Loaded } from "../shell/states";
+import { KeepThreshold } from "../updating/KeepThreshold";
 import { ClassSelect } from "./Confusion";
 import { classesQuery, curvesQuery, type EvaluatedHead } from "./queries";
 import { useView } from "./view";
@@ -35,7 +36,7 @@ function readingOf(
 }
 
 export function Curves(subject: EvaluatedHead) {
-  const { head } = subject;
+  const { head, evaluation } = subject;
   const view = useView();
   const query = useQuery(curvesQuery(subject, { label: head.positive ?? view.label }));
   const classes = useQuery(classesQuery(subject, { threshold: view.threshold })).data?.items ?? [];
@@ -138,6 +139,12 @@ export function Curves(subject: EvaluatedHead) {
                   </div>
                 ))}
               </dl>
+              {decides && evaluation.checkpoint_id !== null && (
+                <KeepThreshold
+                  checkpointId={evaluation.checkpoint_id}
+                  tried={view.threshold ?? evaluation.threshold ?? undefined}
+                />
+              )}
             </>
           );
         }}

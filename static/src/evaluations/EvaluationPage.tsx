@@ -96,7 +96,8 @@ function Results({ evaluation }: { evaluation: Evaluation }) {
       checkpointId={checkpoint_id}
       datasetId={dataset_id}
       split={split}
-      threshold={threshold}
+      // The checkpoint may keep another by now.
+      threshold={threshold ?? (heads.length === 1 ? head.threshold : null)}
     />
   );
   return (

@@ -145,8 +145,10 @@ function DeleteModel({ model: { id, name, job_id } }: { model: ModelBrief }) {
 function DeletionConsequence({ id: model_id }: { id: number }) {
   const runs = useQuery(jobsQuery(model_id)).data?.length;
   const all = useQuery(checkpointsQuery({ model_id, limit: 0 })).data?.total;
-  const names = useQuery(checkpointsQuery({ model_id, named: true, limit: 1000 })).data?.items.map(
-    ({ name }) => `“${name}”`,
+  const names = useQuery(
+    checkpointsQuery({ model_id, unnamed_trials: false, limit: 1000 }),
+  ).data?.items.flatMap(({ name, names }) =>
+    names.map((each) => (each === name ? `“${each}”` : `an earlier “${each}”`)),
   );
   const evaluations = useQuery(evaluationsQuery({ model_id, limit: 0 })).data?.total ?? 0;
   const searches = useQuery(sweepsQuery({ model_id, limit: 0 })).data?.total ?? 0;

@@ -24,6 +24,7 @@ import { DeleteRun, RunAgain, RunControls, RunCurl } from "../training/RunContro
 import { Scores } from "../training/Scores";
 import { requestOf } from "../training/setup";
 import { Position, RunProblems, StatusBadge } from "../training/status";
+import { CompareRetrained } from "../updating/Compare";
 import { flatten } from "./differences";
 import { LayerTimes } from "./LayerTimes";
 
@@ -46,6 +47,7 @@ function Run({ job, tab }: { job: Job; tab?: string }) {
         </Loaded>
       </Stack>
       <Stack gap="sm">
+        <CompareRetrained job={job} />
         <PredictUnlabelledOfRun job={job} />
         {"loss" in job.best_metrics && (
           <Section title={`At the ${job.best_by === null ? "last" : "best"} checkpoint`}>

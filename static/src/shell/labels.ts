@@ -88,6 +88,8 @@ export function withLabels(message: string): string {
     // The switch means the opposite of the key.
     .replace("Set `init_from.strict` to false", "Turn on `init_from.strict`")
     .replace("set `init_from.strict` to false", "turn on `init_from.strict`")
+    .replace("set `repeats` to `keep`", "set `Repeated rows` to `Add them again`")
+    .replace("set `repeats` to `skip`", "set `Repeated rows` to `Leave them out`")
     .split("`");
   return fieldsIn(parts)
     .map((field, index) => field?.label ?? parts[index])

@@ -209,7 +209,7 @@ export function DeleteRun({ job, onDeleted }: { job: Job; onDeleted?: () => void
   return (
     <DeleteButton
       what={`run ${job.id}`}
-      consequence="Its curves, its log and its unnamed checkpoints go with it. Named checkpoints stay."
+      consequence="Its curves, its log and its unnamed checkpoints go with it. Those that ever had a name stay."
       path={`/jobs/${job.id}`}
       remove={remove}
     />

@@ -86,7 +86,12 @@ export function ownSetup({ job }: Model): Setup {
 
 /** Returns the request that trains exactly this job again. */
 export function requestOf(job: Job): JobRequest {
-  return { model_id: job.model_id, model_version: job.model_version, ...settingsOf(job) } as JobRequest;
+  return {
+    model_id: job.model_id,
+    model_version: job.model_version,
+    replaces: job.replaces ?? undefined,
+    ...settingsOf(job),
+  } as JobRequest;
 }
 
 /**
