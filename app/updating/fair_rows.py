@@ -14,11 +14,12 @@ from app.learning.out_of_fold import OutOfFold
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe
 from app.learning.samples import Samples
+from app.learning.splits import group_numbers
 from engine.train import Examples
 from engine.train.ensemble_predictor import MEMBER
 
 _ALL = -1
-_ADD_ROWS = "Add rows that are new to both, as the `test` split."
+_ADD_ROWS = "Add rows that are new to both as the `test` split, and compare on that."
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,9 @@ def fair_samples(
     noun = "window" if pair[0].preprocessing.timeline else "row"
     if not len(places[0]):
         where = f"the `{split}` split" if split else "this dataset"
-        raise Refusal(f"One or both of the checkpoints learnt from every {noun} of {where}. {_ADD_ROWS}")
+        is_grouped = any(each.recipe.holdout and each.recipe.holdout.group for each in pair)
+        what = "group" if is_grouped and not split else noun
+        raise Refusal(f"One or both of the checkpoints learnt from every {what} of {where}. {_ADD_ROWS}")
     is_known = np.ones(len(places[0]), bool)
     for each, unseen, own in zip(pair, found, places, strict=True):
         for target in each.preprocessing.targets.values():
@@ -146,7 +149,12 @@ def _unseen(contender: Contender, dataset_id: int, split: str | None) -> tuple[F
         if split is None:
             raise Refusal(f"{doubt} Add rows that are new to it as the `test` split, and send that `split`.")
         warnings.append(doubt)
-    is_learnt = answers_in(history.learnt, samples, labelled.timeline)
+    learnt = history.learnt
+    if holdout and holdout.group and holdout.group in dataset.names and split is None:
+        # A new row of a group that only one of the two has seen would favour that one.
+        groups = group_numbers(dataset[holdout.group], dataset.rows())
+        learnt = np.bincount(groups, learnt)[groups] > 0
+    is_learnt = answers_in(learnt, samples, labelled.timeline)
     members, out_of_fold = np.full(len(samples), _ALL), None
     if holdout and holdout.dataset_id == dataset_id and holdout.members > 1:
         is_held = np.isin(samples.rows, holdout.split(labelled)[1].rows) & is_learnt

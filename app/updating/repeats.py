@@ -8,6 +8,7 @@ import numpy as np
 from app.data.dataset import Dataset, Flags
 from app.data.fingerprints import Keys, cell_keys, combine_keys, isin, numbered
 from app.data.readers.naming import counted
+from app.data.rounding import rounded_rows
 
 Repeats = Literal["skip", "keep"]
 
@@ -29,6 +30,12 @@ def find_overlap(old: Dataset, new: Dataset, repeats: Repeats | None) -> Overlap
     old_keys, new_keys = _keys(old), _keys(new)
     old_numbered, new_numbered = numbered(old_keys), numbered(new_keys)
     is_there, is_sent = isin(new_numbered, old_numbered), isin(old_numbered, new_numbered)
+    # A spreadsheet may have saved the whole export with other digits. A few near rows may be new ones.
+    if 2 * len(new) > len(old) and not is_sent.all() and (pairs := rounded_rows(old.columns, new.columns)):
+        olds, firsts = np.unique(pairs[0], return_index=True)
+        olds, news = olds[~is_sent[olds]], pairs[1][firsts][~is_sent[olds]]
+        if len(olds) + is_sent.sum() >= _WHOLE_SHARE * len(old):
+            is_sent[olds] = is_there[news] = True
     count = int(is_there.sum())
     # A new row equals an old one about as often as an old one equals another.
     by_chance = len(new) * (1 - float(_is_unique(old_keys).mean()))
@@ -48,10 +55,10 @@ def find_overlap(old: Dataset, new: Dataset, repeats: Repeats | None) -> Overlap
     for place, column in enumerate(old.columns if repeats != "keep" else ()):
         if not (blank := ~column.present() & ~is_sent & ~replaced).any():
             continue
-        olds, news = old_keys - _terms(old, place), new_keys - _terms(new, place)
-        filled = blank & isin(olds, news[new.columns[place].present() & ~is_there])
+        old_rest, new_rest = old_keys - _terms(old, place), new_keys - _terms(new, place)
+        filled = blank & isin(old_rest, new_rest[new.columns[place].present() & ~is_there])
         # Only where the other cells tell the rows apart is it sure to be the same row.
-        if filled.any() and (is_unique := _is_unique(olds)).mean() >= _MIN_UNIQUE_SHARE:
+        if filled.any() and (is_unique := _is_unique(old_rest)).mean() >= _MIN_UNIQUE_SHARE:
             replaced |= (filled := filled & is_unique)
             warnings.append(
                 f"The new rows give `{column.name}` for {counted(int(filled.sum()), 'row')} that had "

@@ -132,6 +132,12 @@ def test_the_whole_export_adds_only_what_is_new(folders):
     assert len(cells(folders.add(parent, export, repeats="keep"))) == 42
 
 
+def test_an_export_with_fewer_digits_adds_only_what_is_new(folders):
+    rows = customers(60, 0)
+    rounded = [row | {"age": round(row["age"], 2), "use": round(row["use"], 2)} for row in rows]
+    assert cells(folders.add(folders.new(table(rows[:50])), table(rounded))) == rows[:50] + rounded[50:]
+
+
 def test_rows_that_are_equal_by_chance_are_kept(folders):
     votes = [{"a": f"a{n % 2}", "b": f"b{n % 3}"} for n in range(72)]
     parent = folders.new(table(votes[:60]))

@@ -3,11 +3,12 @@
 import json
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from app.store import Store
-from app.store.backup import restore
+from app.store.backup import back_up, restore
 from app.store.folder import DATABASE
 from tests.app.updating.conftest import ADAM, customers
 from tests.releases.making import SAMPLES
@@ -51,10 +52,22 @@ def test_a_name_of_the_first_release_gets_its_first_entry(tmp_path):
         archive.extractall(tmp_path)
     restore(tmp_path / "backup.zip", tmp_path / "restored")
     for folder in ("data", "restored"):
-        store = Store(tmp_path / folder / DATABASE)
-        named, (entry,) = store.checkpoints.get("pets"), store.names.history("pets")
-        store.close()
+        with closing(Store(tmp_path / folder / DATABASE)) as store:
+            named, (entry,) = store.checkpoints.get("pets"), store.names.history("pets")
         assert entry[:3] == (named.id, named.created_at, None)
+
+
+def test_a_backup_carries_a_history_and_a_threshold(tmp_path):
+    with zipfile.ZipFile(SAMPLES / "0.1.0.zip") as archive:
+        archive.extractall(tmp_path)
+    with closing(Store(tmp_path / "data" / DATABASE)) as store:
+        kept = store.checkpoints.set_threshold(store.checkpoints.rename("pets", None, move=False).id, 0.2)
+        history = [each[:3] for each in store.names.move_back("pets", None)]
+    back_up(tmp_path / "data", tmp_path / "new.zip")
+    restore(tmp_path / "new.zip", tmp_path / "restored")
+    with closing(Store(tmp_path / "restored" / DATABASE)) as store:
+        assert [each[:3] for each in store.names.history("pets")] == history
+        assert (len(history), store.checkpoints.threshold_of(kept.id)) == (2, 0.2)
 
 
 def test_a_kept_threshold_holds_everywhere_until_it_is_reset(api, first, trained):

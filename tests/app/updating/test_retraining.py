@@ -87,6 +87,16 @@ def test_ensembles_meet_on_the_added_rows_out_of_fold(api, linear, first, grown,
 
 
 @pytest.mark.full
+def test_new_rows_of_a_learnt_group_are_no_fair_test(api, linear):
+    rows = [row | {"home": f"h{n // 4}"} for n, row in enumerate(customers(160, 6))]
+    later = [row | {"home": "h0"} for row in customers(30, 7)]
+    dataset = api.dataset(table(rows[:100]), types='{"home": "category"}')
+    old = api.train(linear, dataset, "left", {"group": "home"}, epochs=1, folds=2)["best_checkpoint_id"]
+    new = retrain(api, old, append(api, dataset, rows[100:] + later))
+    assert compare(api, new["best_checkpoint_id"], old)["rows"] == 60
+
+
+@pytest.mark.full
 def test_a_download_is_retrained_from_its_recipe_and_is_no_better_than_itself(api, grown, trained):
     ref = trained["best_checkpoint_id"]
     copy = api.create("/models/import", files={"file": ("a.safetensors", api.download(ref))})["checkpoint"]
