@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from app.errors import Refusal
+from app.inference.held_out import samples_to_score
 from app.learning.fitting import fit
 from app.learning.labelled_data import LabelledData
 from app.learning.spec import JobData
@@ -64,6 +65,8 @@ def test_the_dataset_s_own_validation_split_is_left_alone():
     fitted = job(noise(np.arange(300), {"train": 200, "validation": 100}), 4)
     assert ids(fitted.training) == ids(fitted.validation) == set(range(200))
     assert "scores the whole ensemble" in fitted.warnings[0]
+    split, samples, warnings = samples_to_score(recipe_of(fitted), fitted.training.dataset, 1, None)
+    assert (split, ids(samples), warnings) == ("validation", set(range(200, 300)), [])
 
 
 def test_rows_that_a_plain_checkpoint_learnt_from_are_in_no_fold():
