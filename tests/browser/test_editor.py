@@ -313,7 +313,7 @@ def test_a_taken_checkpoint_name_moves_only_when_asked(bench, api):
     bench.type("Checkpoint name", "the keeper\n")
     expect(bench.text("Another checkpoint has this name")).to_contain_text(
         f"Checkpoint {holder['id']} of “model”. If you move the name here, that one loses it, "
-        "and stays in the name’s history."
+        "and stays in the name\u2019s history."
     )
     assert api.get("/checkpoints/the keeper")["id"] == holder["id"]
     bench.button("Move the name here").click()

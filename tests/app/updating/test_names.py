@@ -1,5 +1,6 @@
 """A name keeps its history, and a checkpoint its threshold."""
 
+import io
 import json
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ import pytest
 from app.store import Store
 from app.store.backup import back_up, restore
 from app.store.folder import DATABASE
+from tests.app.exporting.outsider import outsider
 from tests.app.updating.conftest import ADAM, customers
 from tests.releases.making import SAMPLES
 
@@ -93,3 +95,16 @@ def test_a_kept_threshold_holds_everywhere_until_it_is_reset(api, first, trained
     assert api.evaluated(evaluation)["metrics"] == pytest.approx(scored["metrics"])
     copy = api.create("/models/import", files={"file": ("churn.safetensors", file)})["checkpoint"]
     assert api.predict(copy["id"], rows=ROWS)["predictions"] == strict
+
+
+@pytest.mark.full
+def test_the_exported_script_answers_at_the_kept_threshold(api, linear, first, tmp_path):
+    pytest.importorskip("torch")
+    ref = api.train(linear, first, "left", epochs=1, optimizer=ADAM)["last_checkpoint_id"]
+    api.request("PUT", f"/checkpoints/{ref}/threshold", 200, json={"threshold": 0.8})
+    zipfile.ZipFile(io.BytesIO(api.download(ref, format="pytorch"))).extractall(tmp_path)
+    (tmp_path / "rows.json").write_text(json.dumps(ROWS))
+    with outsider() as run:
+        predictions = run(tmp_path, "rows.json")["predictions"]
+    assert any(0.5 < each["probabilities"]["yes"] < 0.8 for each in predictions)
+    assert all((each["label"] == "yes") == (each["probabilities"]["yes"] >= 0.8) for each in predictions)
