@@ -11,6 +11,7 @@ from shutil import rmtree
 
 from app.background.tasks import TaskQueue
 from app.background.watchdog import Watchdog
+from app.baselines.runner import BaselineRunner
 from app.common.memo import Memo
 from app.data.library import Library
 from app.evaluations.evaluator import Evaluator
@@ -47,6 +48,9 @@ class Workbench:
             )
             self.supervisor = opened.enter_context(closing(supervisor))
             self.sweeper = opened.enter_context(closing(Sweeper(self.store, self.library, supervisor)))
+            self.baselines = opened.enter_context(
+                closing(BaselineRunner(self.store, self.library, supervisor))
+            )
             self.importances = Memo()
             self.devices = supervisor.executor.devices
             evaluator = Evaluator(

@@ -8,6 +8,7 @@ from fastapi import FastAPI
 from app import __version__
 from app.api import (
     backbones,
+    baselines,
     catalogue,
     checkpoints,
     datasets,
@@ -68,6 +69,7 @@ def create_app(
         options,
         jobs,
         events,
+        baselines,
         training_logs,
         checkpoints,
         names,

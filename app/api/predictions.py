@@ -77,8 +77,9 @@ class Predictions(Reply):
     checkpoint_id: int
     predictions: list[dict[str, Any]] | None = Field(
         None,
-        description="In order. By task: `label` or `labels`, and `probabilities`; `value`, with a forecast's "
-        "`times` and `series`; `error` and `value` or `image`; `mask`. Several heads nest by output name.",
+        description="In order. By task: `label` or `labels`, and `probabilities`; `value`, with its 80% "
+        "interval from `low` to `high` and a forecast's `times` and `series`; `error` and `value` or "
+        "`image`; `mask`. Several heads nest by output name.",
     )
     files: list[str] | None = Field(None, description="For images: the name of each.")
     outputs: dict[str, Any] | None = Field(None, description="For `tensors`: a batch by output name.")

@@ -11,6 +11,7 @@ from app.api.profiles import Histogram
 from app.common.schema import Threshold
 from app.data.images import file_of
 from app.evaluations.curves import class_scores, confusion_cells, curves
+from app.evaluations.reliability import reliability
 from app.evaluations.results import Results
 from app.learning.tasks.views.base import MAX_ARRAY_VALUES, SampleFilter
 
@@ -41,6 +42,13 @@ class ClassQuery(AtThreshold, Paging):
 class CurveQuery(OfHead):
     label: str | None = Field(None, description="By default the positive class, or else the first.")
     points: int = Field(500, ge=2, le=100_000)
+
+
+class ReliabilityQuery(OfHead):
+    label: str | None = Field(
+        None, description="By default the positive class, each row's likeliest of more, or all the labels."
+    )
+    bins: int = Field(10, ge=1, le=100)
 
 
 class AnswerQuery(AtThreshold, Paging):
@@ -110,6 +118,20 @@ class Curves(Reply):
     steps: list[CurvePoint] = Field(description="At the thresholds 0, 0.01 and so on to 1.")
 
 
+class ReliabilityBin(Reply):
+    low: float
+    high: float
+    count: int
+    probability: float = Field(description="The mean of the probabilities that are in it.")
+    share: float = Field(description="How many of those came true.")
+
+
+class Reliability(Reply):
+    label: str | None = Field(description="Null for each row's likeliest class, or for all the labels.")
+    expected_calibration_error: float = Field(description="The bins' mean gap between the two, by `count`.")
+    bins: list[ReliabilityBin] = Field(description="Of equal width. Empty ones are left out.")
+
+
 class Origin(Reply):
     file: str | None = Field(description="Its table. Null for arrays, image folders and datasets of 0.1.0.")
     unit: str = Field(description="What the file calls a row: line, row or record.")
@@ -131,6 +153,8 @@ class EvaluatedRow(Reply):
         None, description="A class, some labels, or a number for each column, step by step."
     )
     predicted: str | list[str] | list[float] | None = None
+    low: list[float] | None = Field(None, description="With `high`, the 80% interval of each number.")
+    high: list[float] | None = None
     wrong: bool | None = None
     probabilities: dict[str, float] | None = Field(None, description="The likeliest, and the actual.")
     history: list[float | None] | None = Field(None, description="A forecast's window, laid out as `actual`.")
@@ -144,6 +168,15 @@ class ResidualPoint(Reply):
     predicted: float
 
 
+class IntervalCoverage(Reply):
+    """Counts the rows whose actual value is within their 80% interval, below it and above it."""
+
+    held: int
+    below: int
+    above: int
+    mean_width: float
+
+
 class Residuals(Reply):
     """A residual is the actual value less the predicted. All but `points` is of every row."""
 
@@ -151,6 +184,7 @@ class Residuals(Reply):
     metrics: dict[str, float]
     mean: float
     histogram: Histogram
+    interval: IntervalCoverage | None = Field(None, description="If a regression's checkpoint has one.")
     points: list[ResidualPoint] = Field(description="Of more rows than fit: the worst, and a random sample.")
 
 
@@ -182,6 +216,13 @@ def get_curves(results: Opened, query: Annotated[CurveQuery, Query()]) -> Any:
     """Returns the ROC and precision-recall curves of one class against the rest."""
     label, is_positive, odds = results.head(query.output).scores(query.label)
     return {"label": label, **curves(is_positive, odds, query.points)}
+
+
+@router.get(f"{_OF_ONE}/reliability", response_model=Reliability)
+def get_reliability(results: Opened, query: Annotated[ReliabilityQuery, Query()]) -> Any:
+    """Returns how often predictions came true, by the probability that they were given."""
+    label, parts = results.head(query.output).probabilities(query.label)
+    return {"label": label, **reliability(parts, query.bins)}
 
 
 @router.get(f"{_OF_ONE}/rows", response_model=Page[EvaluatedRow], response_model_exclude_unset=True)

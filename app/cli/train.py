@@ -21,6 +21,7 @@ from rich.text import Text
 from app.checkpoints.metadata import dump_metadata
 from app.cli.documents import read_model, read_object
 from app.cli.options import option, with_limits
+from app.cli.strong_baseline import report_strong_baseline
 from app.common.validation_errors import sentences
 from app.data.dataset import Dataset
 from app.data.readers import read_files
@@ -80,6 +81,9 @@ def train(
     out: Annotated[Path, option("out", "Where to write the best checkpoint.", dir_okay=False)] = Path(
         "model.safetensors"
     ),
+    skip_baseline: Annotated[
+        bool, option("skip-baseline", "Do not compare it with boosted trees or a linear model.")
+    ] = False,
 ) -> None:
     """Train with no server, and write a checkpoint that the workbench imports."""
     columns = target[0] if target and not target[1:] else target
@@ -88,14 +92,18 @@ def train(
     flags |= _given(optimizer=_given(lr=lr) or None)
     options = {name: value for name, _, value in (each.partition("=") for each in read or ())}
     # Flags override the job's file, which overrides a suggestion.
-    _run(model, data, _merged(read_object(job) if job else {}, flags), options, out)
+    _run(
+        model, data, _merged(read_object(job) if job else {}, flags), options, out, compares=not skip_baseline
+    )
 
 
 def _given(**values: Any) -> Json:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _run(model: str, files: Sequence[Path], settings: Json, options: Json, out: Path) -> None:
+def _run(
+    model: str, files: Sequence[Path], settings: Json, options: Json, out: Path, *, compares: bool
+) -> None:
     console = Console(markup=False, highlight=False, soft_wrap=True)
     if not out.parent.is_dir():
         raise Refusal(f"There is no folder {out.parent} to write to.")
@@ -129,6 +137,8 @@ def _run(model: str, files: Sequence[Path], settings: Json, options: Json, out: 
                 file.writelines(write_safetensors(tensors, description))
             (scratch / "out").replace(out)
             _report(outcome.best, outcome.baseline, resolved.recipe.members, out, console)
+            if compares and not (outcome.error or outcome.interrupted):
+                report_strong_baseline(resolved, outcome.best.metrics, scratch / "dataset", console)
     if outcome.error or outcome.best is None:
         raise Refusal(outcome.error or "Stopped before the first step, so nothing was written.")
 

@@ -12,6 +12,7 @@ from app.background.process import ChildDiedError
 from app.data.library import Library
 from app.errors import Refusal
 from app.jobs.attempt import Attempt
+from app.jobs.devices import HOSTNAME
 from app.jobs.executor import Executor
 from app.jobs.messages import Arrays, Assignment
 from app.jobs.polling import Poller
@@ -44,6 +45,8 @@ class Supervisor:
         self._deaths: Counter[int] = Counter()
         self._health_wanted: set[int] = set()
         self._wakeup = threading.Event()
+        self.assigned = threading.Event()
+        """`assigned` is set whenever a job gets a worker, for work that must give way to wait on."""
         store.attempts.requeue_interrupted()
         self.executor = open_executor(self.wake)
         self._poller = Poller("supervisor", self._poll, self._wakeup)
@@ -51,6 +54,11 @@ class Supervisor:
     @property
     def busy(self) -> bool:
         return bool(self._attempts)
+
+    @property
+    def uses_cores(self) -> bool:
+        """Returns whether a job trains on this machine's CPU."""
+        return not all(device.startswith("cuda") for device in self.jobs_on(HOSTNAME).values())
 
     def wake(self) -> None:
         """Makes the supervisor look at the queue now."""
@@ -105,6 +113,7 @@ class Supervisor:
         for job_id in assigned:
             attempt = self._attempts[job_id] = attempts[job_id]
             threading.Thread(target=self._follow, args=(attempt,), name=f"job {job_id}", daemon=True).start()
+            self.assigned.set()
         self._store.chunks.reclaim_deferred()
 
     def _follow(self, attempt: Attempt) -> None:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from app.store.attempts import Attempts
+from app.store.baselines import Baselines
 from app.store.checkpoints import Checkpoints
 from app.store.chunks import Chunks
 from app.store.database import Database
@@ -32,6 +33,7 @@ class Store:
         self.names = Names(self._database)
         self.jobs = Jobs(self._database, self.chunks)
         self.attempts = Attempts(self._database, self.chunks)
+        self.baselines = Baselines(self._database)
         self.sweeps = Sweeps(self._database, self.chunks)
         self.training_logs = TrainingLogs(self._database)
         self.evaluations = Evaluations(self._database)

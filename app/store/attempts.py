@@ -92,7 +92,8 @@ class Attempts:
 
     def set_baseline(self, job_id: int, baseline: Json) -> None:
         with self._database.write() as session:
-            require(session, JobRow, job_id).baseline = baseline
+            job = require(session, JobRow, job_id)
+            job.baseline = (job.baseline or {}) | baseline  # A job that resumes keeps its strong one.
 
     def inform(self, job_id: int, message: str) -> None:
         """Adds a line to the job's log."""

@@ -111,6 +111,10 @@ class DatasetRow(Base):
     created_at: Mapped[str] = mapped_column(default=now)
 
 
+STRONG = "strong"
+"""A job's `baseline` holds its strong baseline under this key, once there is one."""
+
+
 class JobRow(Base):
     __tablename__ = "jobs"
     __table_args__ = (_of_a_model_version(), _listed_by("id"), _IDS_NEVER_REUSED)

@@ -13,6 +13,7 @@ from app.errors import Refusal, listing
 from app.learning.features.base import CellSpec
 from app.learning.index_map import IndexMap
 from app.learning.input_encoder import InputEncoder
+from app.learning.learner import Learner
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats
 from app.learning.timeline import Timeline
@@ -83,6 +84,8 @@ class Task(ABC):
     """Tells whether `summarize` gives one entry for all its samples together."""
     calibrates: ClassVar[bool] = False
     """Tells whether `calibrated` learns anything, for which validation keeps its outputs."""
+    compared_by: ClassVar[str | None] = None
+    """Names the metric by which the task is compared with a strong baseline, if it has one."""
     why_unexplained: ClassVar[str | None] = None
     """Says why the task's predictions get no explanation, if they get none."""
     why_no_heat_map: ClassVar[str | None] = None
@@ -272,6 +275,16 @@ class Task(ABC):
 
     def baseline_name(self, loss: LossConfig) -> str:
         return self.baseline
+
+    def ask(self, learner: Learner) -> Floats:
+        """Returns a strong baseline's answers for its validation samples. Only `compared_by` calls for it."""
+        raise NotImplementedError
+
+    def score_answers(self, answers: Floats, samples: Samples) -> dict[str, float]:
+        """Returns the metrics of what `ask` gave. By default that is outputs, which are calibrated first."""
+        encoded = self.encode(samples)
+        target = self.calibrated(answers, encoded, samples)
+        return target.score(target.summarize(answers, encoded, samples))
 
     # Predictions
 

@@ -15,6 +15,7 @@ from app.data.targets import classes_differ, positive_of
 from app.errors import Refusal
 from app.learning.calibration import Calibration, calibrate_classes, calibrate_odds
 from app.learning.features.base import CellSpec
+from app.learning.learner import Learner
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats
 from app.learning.tasks.base import (
@@ -76,6 +77,7 @@ class Classification(SingleLabelTask):
     losses = (*CLASS_LOSSES, BINARY_LOSS)
     takes_threshold = True
     calibrates = True
+    compared_by = "log_loss"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -221,6 +223,11 @@ class Classification(SingleLabelTask):
         priors = self._priors()
         return repeated(self._margins(priors[np.newaxis]) if self.one_logit else priors, len(samples))
 
+    def ask(self, learner: Learner) -> Floats:
+        logits = learner.logits(self.strata(learner.training)[:, np.newaxis], len(self.classes))[:, 0]
+        logits += np.log(self.loss_weights or 1)  # as `by_class` expects
+        return self._margins(logits)[:, np.newaxis] if self.one_logit else logits
+
     def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
         logits, truth = self.by_class(outputs), self.strata(samples)
         parts = [truth, self.chosen(logits), self._margins(logits), cross_entropies(logits, truth)]
@@ -291,15 +298,16 @@ class Classification(SingleLabelTask):
 
     def explained(self, focus: ExplainedOutput, outputs: Floats, inputs: Inputs) -> Floats:
         """Returns the class's log-odds, which unlike a probability never saturate."""
-        own = super().explained(focus, outputs, inputs)
-        return own if self.one_logit else own - np.logaddexp.reduce(np.delete(outputs, focus.place, 1), 1)
+        logits = self.by_class(outputs)
+        return np.asarray(logits[:, focus.place] - np.logaddexp.reduce(np.delete(logits, focus.place, 1), 1))
 
     def slope(self, focus: ExplainedOutput, outputs: Floats) -> Floats:
         if self.one_logit:
             return super().slope(focus, outputs)
         direction = self.direction(focus.place).astype(np.float64)
-        others = np.where(direction == 0, outputs, -np.inf)
-        return np.asarray(direction - np.exp(others - np.logaddexp.reduce(others, axis=1)))
+        others = np.where(direction == 0, self.by_class(outputs), -np.inf)
+        scale = self.calibration.scale if self.calibration else 1.0
+        return np.asarray(scale * (direction - np.exp(others - np.logaddexp.reduce(others, axis=1))))
 
     @property
     def has_rare_classes(self) -> bool:

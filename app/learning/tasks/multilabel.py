@@ -15,9 +15,19 @@ from app.data.spelling import ClassIndex, class_key, sorted_labels
 from app.errors import Refusal, listing
 from app.learning.calibration import Calibration, calibrate_odds
 from app.learning.features.base import CellSpec
+from app.learning.learner import Learner
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats, blocks, subsample
-from app.learning.tasks.base import BINARY_LOSS, Array, OutputColumns, Prediction, TargetRequest, repeated
+from app.learning.tasks.base import (
+    BINARY_LOSS,
+    Array,
+    ExplainedOutput,
+    Inputs,
+    OutputColumns,
+    Prediction,
+    TargetRequest,
+    repeated,
+)
 from app.learning.tasks.classes import (
     MAX_TABULATED_CLASSES,
     MIN_ROWS_TO_COUNT,
@@ -68,6 +78,7 @@ class Multilabel(LogitsTask):
     losses = (BINARY_LOSS,)
     takes_threshold = True
     calibrates = True
+    compared_by = "f1"
 
     def __post_init__(self) -> None:
         if len(self.loss_weights) not in (0, len(self.classes)) or min(self.loss_weights, default=1) <= 0:
@@ -203,6 +214,10 @@ class Multilabel(LogitsTask):
     def naive(self, samples: Samples) -> Floats:
         return repeated(np.array([logit(share) for share in self.shares]), len(samples))
 
+    def ask(self, learner: Learner) -> Floats:
+        logits = learner.logits(self.encode(learner.training).astype(np.int8), 2)
+        return np.asarray(logits[:, :, 1] - logits[:, :, 0] + np.log(self.loss_weights or 1))
+
     def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
         truth, chosen = encoded > 0, self.chosen(self.by_label(outputs))
         return np.stack([each.sum(axis=1) for each in (truth & chosen, truth, chosen)], axis=1)
@@ -248,6 +263,9 @@ class Multilabel(LogitsTask):
         name = self.sources[0] if self.separator else "labels"
         listed = [(self.separator or ";").join(each["labels"]) for each in predictions]
         return {f"predicted {name}": listed, **probability_cells(self.classes, predictions)}
+
+    def explained(self, focus: ExplainedOutput, outputs: Floats, inputs: Inputs) -> Floats:
+        return self.by_label(outputs)[:, focus.place]
 
     def chosen(self, logits: Floats) -> Flags:
         if self.has_one_threshold:

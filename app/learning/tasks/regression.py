@@ -9,6 +9,7 @@ import numpy as np
 from app.data.dataset import Column, Dataset
 from app.data.target_outliers import TargetInputs
 from app.data.targets import classes_differ, in_quartiles
+from app.learning.learner import Learner
 from app.learning.prediction_interval import PredictionInterval, fit_intervals
 from app.learning.samples import Samples
 from app.learning.scaling import Floats, blocks, scaled, unscaled
@@ -26,6 +27,7 @@ class Regression(NumericColumnsTask, ConstantBaselineTask):
     """Holds the 80% interval of each number, where held-out rows gave one."""
 
     calibrates = True
+    compared_by = "rmse"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -66,6 +68,14 @@ class Regression(NumericColumnsTask, ConstantBaselineTask):
         parts = {"value": estimates, **self.bounds(estimates)}
         columns = [(each[:, 0] if self.scalar else each).tolist() for each in parts.values()]
         return [dict(zip(parts, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def ask(self, learner: Learner) -> Floats:
+        values = self.values_at(learner.training.dataset, learner.training.rows)
+        learnt = np.where(self.limits.is_outlier(values), self.mean, values) if self.limits else values
+        return self._in_range(learner.estimates(learnt))
+
+    def score_answers(self, answers: Floats, samples: Samples) -> dict[str, float]:
+        return self.score(np.stack([self.values_at(samples.dataset, samples.rows), answers], axis=1))
 
     def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
         cells = super().tabulate(predictions)

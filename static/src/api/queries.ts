@@ -223,6 +223,18 @@ export const stepsQuery = (id: number, active: boolean) =>
 export const healthQuery = (id: number, active: boolean) =>
   following(id, "health", active, () => reply(api.GET("/api/jobs/{job_id}/health", ofJob(id))));
 
+/** Polls until it is fitted, and while the best checkpoint that it is compared with may change. */
+export const strongBaselineQuery = ({ id, status }: Job) =>
+  queryOptions({
+    queryKey: ["jobs", id, "strong baseline", status],
+    queryFn: () => reply(api.GET("/api/jobs/{job_id}/strong-baseline", ofJob(id))),
+    placeholderData: (data, query) => (query?.queryKey[1] === id ? data : undefined),
+    refetchInterval: ({ state }) =>
+      state.data?.status !== "unavailable" &&
+      (state.data?.status !== "ready" || status === "running") &&
+      TRAINING_POLL_MS,
+  });
+
 export const timingQuery = (id: number, active: boolean) =>
   following(id, "timing", active, () => reply(api.GET("/api/jobs/{job_id}/timing", ofJob(id))));
 

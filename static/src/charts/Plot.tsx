@@ -21,6 +21,8 @@ interface PlotProps {
   guide: Point[];
   line?: Point[];
   dots?: Point[];
+  /** Gives each dot its own size. */
+  radii?: number[];
   marker?: Point;
   /** Is called with the index in `dots` of the one that is clicked. */
   onPick?: (index: number) => void;
@@ -37,7 +39,7 @@ export function rangeOf(values: number[]): Point {
   return [low - margin, high + margin];
 }
 
-export function Plot({ title, note, x, y, guide, line = [], dots = [], marker, onPick }: PlotProps) {
+export function Plot({ title, note, x, y, guide, line = [], dots = [], radii, marker, onPick }: PlotProps) {
   const { ref, width } = useElementSize<HTMLElement>();
   const share = (value: number, [low, high]: Point) => (value - low) / (high - low);
   const across = (value: number) => LEFT + share(value, x.range) * Math.max(0, width - LEFT - RIGHT);
@@ -84,7 +86,12 @@ export function Plot({ title, note, x, y, guide, line = [], dots = [], marker, o
         <polyline className="plot-line" points={path(line)} />
         <g className="plot-dots" fillOpacity={dots.length > 400 ? 0.3 : 0.6}>
           {[...dots.entries()].map(([index, [a, b]]) => (
-            <circle key={index} cx={across(a)} cy={down(b)} r={dots.length > 400 ? 2 : 3} />
+            <circle
+              key={index}
+              cx={across(a)}
+              cy={down(b)}
+              r={radii?.[index] ?? (dots.length > 400 ? 2 : 3)}
+            />
           ))}
         </g>
         {marker && <circle className="plot-marker" cx={across(marker[0])} cy={down(marker[1])} r={4.5} />}

@@ -16,6 +16,8 @@ export interface Prediction {
   labels?: string[];
   probabilities?: Record<string, number>;
   value?: number | (number | number[])[];
+  low?: Prediction["value"];
+  high?: Prediction["value"];
   times?: (string | number)[];
   error?: number;
   image?: { base64: string };

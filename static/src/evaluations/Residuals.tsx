@@ -2,7 +2,7 @@ import { Select, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { Histogram } from "../charts/Histogram";
 import { Plot, type Point, rangeOf } from "../charts/Plot";
-import { formatCount, formatNumber } from "../shell/format";
+import { formatCount, formatNumber, formatShare } from "../shell/format";
 import { Section } from "../shell/Page";
 import { Loaded } from "../shell/states";
 import { describeRows } from "./actions";
@@ -50,7 +50,7 @@ export function Residuals(subject: EvaluatedHead) {
   return (
     <Section title={title} actions={!head.horizon && <QuantitySelects head={head} />}>
       <Loaded query={query} what="the residuals">
-        {({ points, histogram, mean, metrics: { r2 = 0, rmse = 0 } }) => {
+        {({ points, histogram, mean, interval, metrics: { r2 = 0, rmse = 0 } }) => {
           const both = rangeOf(points.flatMap(({ actual, predicted }) => [actual, predicted]));
           const residuals = points.map(({ actual, predicted }): Point => [predicted, actual - predicted]);
           const guesses = rangeOf(points.map(({ predicted }) => predicted));
@@ -83,6 +83,14 @@ export function Residuals(subject: EvaluatedHead) {
                   onPick={onPick}
                 />
               </div>
+              {interval && (
+                <Text size="sm">
+                  The 80% interval held {formatCount(interval.held)} of {formatCount(evaluation.rows)} rows (
+                  {formatShare(interval.held / evaluation.rows)}), with {formatCount(interval.below)} below it
+                  and {formatCount(interval.above)} above. On average it is{" "}
+                  {formatNumber(interval.mean_width)} wide.
+                </Text>
+              )}
               <Histogram label="Residuals" {...histogram} />
               <Text size="xs" c="dimmed">
                 The residuals of all {describeRows(evaluation)}. On average it predicts{" "}

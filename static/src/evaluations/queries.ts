@@ -85,6 +85,11 @@ export const curvesQuery = resultsOf<{ label?: string }, Schemas["Curves"]>("cur
   api.GET("/api/evaluations/{evaluation_id}/curves", options),
 );
 
+export const reliabilityQuery = resultsOf<{ label?: string }, Schemas["Reliability"]>(
+  "reliability",
+  (options) => api.GET("/api/evaluations/{evaluation_id}/reliability", options),
+);
+
 export const examplesQuery = resultsOf<RowFilter, Schemas["Page_EvaluatedRow_"]>("rows", (options) =>
   api.GET("/api/evaluations/{evaluation_id}/rows", options),
 );

@@ -22,6 +22,7 @@ import { useLive } from "../training/events";
 import { type Health, useHealth } from "../training/health";
 import { DeleteRun, RunAgain, RunControls, RunCurl } from "../training/RunControls";
 import { Scores } from "../training/Scores";
+import { StrongBaseline } from "../training/StrongBaseline";
 import { requestOf } from "../training/setup";
 import { Position, RunProblems, StatusBadge } from "../training/status";
 import { CompareRetrained } from "../updating/Compare";
@@ -51,6 +52,7 @@ function Run({ job, tab }: { job: Job; tab?: string }) {
         <PredictUnlabelledOfRun job={job} />
         {"loss" in job.best_metrics && (
           <Section title={`At the ${job.best_by === null ? "last" : "best"} checkpoint`}>
+            <StrongBaseline job={job} />
             <Scores job={job} />
           </Section>
         )}

@@ -18,6 +18,7 @@ import { MainCurves } from "./Curves";
 import { useLive } from "./events";
 import { NotTrainedYet } from "./NotTrainedYet";
 import { DeleteRun, RunAgain, RunControls, RunCurl } from "./RunControls";
+import { StrongBaseline } from "./StrongBaseline";
 import { Position, RunProblems, StatusBadge } from "./status";
 
 export function Runs() {
@@ -104,6 +105,7 @@ function Run({ job }: { job: Job }) {
       <Loaded query={stored} what="the curves">
         {() => <MainCurves job={job} rows={rows} />}
       </Loaded>
+      <StrongBaseline job={job} />
       <PredictUnlabelledOfRun job={job} />
       <RunCheckpoints job={job} />
       <SeeErrors job={job} variant="default" />

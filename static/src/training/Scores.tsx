@@ -11,6 +11,7 @@ import {
   metricTitle,
   sourceOf,
 } from "./metrics";
+import { useStrongBaseline } from "./StrongBaseline";
 
 /**
  * Shows the best checkpoint's metrics beside what a naive guess scores, which shows whether the model learnt
@@ -20,6 +21,8 @@ export function Scores({ job }: { job: Job }) {
   const { best_metrics: metrics, best_intervals: intervals, baseline } = job;
   const source = sourceOf(metrics);
   const isOutOfFold = source === "validation" && job.folds !== null;
+  const strong = useStrongBaseline(job);
+  const rival = strong?.status === "ready" ? strong : undefined;
   const hasIntervals = Object.keys(intervals).length > 0;
   return (
     <div>
@@ -30,9 +33,14 @@ export function Scores({ job }: { job: Job }) {
             <Table.Th ta="right">
               {isOutOfFold ? "Out-of-fold" : source === "validation" ? "Validation" : "Training"}
             </Table.Th>
+            {rival && (
+              <Table.Th ta="right" pl="xs">
+                Strong
+              </Table.Th>
+            )}
             {baseline && (
               <Table.Th ta="right" pl="xs">
-                Baseline
+                {rival ? "Naive" : "Baseline"}
               </Table.Th>
             )}
           </Table.Tr>
@@ -54,12 +62,17 @@ export function Scores({ job }: { job: Job }) {
                   )}
                   {isBeaten && (
                     <Text inherit fw={400}>
-                      worse than the baseline
+                      worse than {rival ? "naive" : "the baseline"}
                     </Text>
                   )}
                 </Table.Td>
+                {rival && (
+                  <Table.Td ta="right" pl="xs">
+                    {rival.metrics?.[key] === undefined ? "–" : formatMetric(name, rival.metrics[key])}
+                  </Table.Td>
+                )}
                 {baseline && (
-                  <Table.Td ta="right" c="dimmed">
+                  <Table.Td pl="xs" ta="right" c="dimmed">
                     {naive === undefined ? "–" : formatMetric(name, naive)}
                   </Table.Td>
                 )}
@@ -74,9 +87,10 @@ export function Scores({ job }: { job: Job }) {
         {isOutOfFold &&
           "Each row is predicted by the one member that never saw it, so the ensemble is usually a little better. "}
         {hasIntervals && "Under each score is its 95% interval. "}
+        {rival && `The strong baseline is ${rival.name}, on the same columns and split. `}
         {baseline && (
           <>
-            The baseline always answers <Message text={baseline.name} />.
+            The {rival && "naive "}baseline always answers <Message text={baseline.name} />.
           </>
         )}
       </Text>

@@ -46,6 +46,7 @@ def test_it_writes_the_very_checkpoint_that_a_job_would(api, command, tmp_path, 
     )
     assert "Epoch 8: loss" in output
     assert "The majority class" in output
+    assert "boosted trees: val_log_loss" in output
     assert {path.name for path in tmp_path.iterdir()} == {
         "pets.csv",
         "model.json",

@@ -8,13 +8,14 @@ from dataclasses import asdict, replace
 import numpy as np
 import pytest
 from PIL import Image
-from sklearn import metrics
+from sklearn import calibration, metrics
 
 from app.data.dataset import Column
 from app.errors import NotFound, Refusal
 from app.evaluations.csv_export import write_csv
 from app.evaluations.curves import class_scores, confusion_cells, curves
 from app.evaluations.evaluate import evaluate, evaluate_and_keep
+from app.evaluations.reliability import reliability
 from app.evaluations.results import ResultFiles, Results
 from app.inference.held_out import EvaluationOptions, samples_to_score
 from app.inference.predicting import Model
@@ -104,7 +105,18 @@ def assert_confusion(head, truth, chosen):
     assert (matrix == metrics.confusion_matrix(truth, chosen, labels=list(head.classes))).all()
 
 
+def assert_reliability(head, label, truth, shares):
+    ours = reliability(head.probabilities(label)[1], 10)
+    observed, expected = calibration.calibration_curve(truth, shares, n_bins=10)
+    counts = [count for count in np.histogram(shares, 10, (0, 1))[0] if count]
+    assert column_of(ours["bins"], "count").tolist() == counts
+    assert column_of(ours["bins"], "share") == close(observed)
+    assert column_of(ours["bins"], "probability") == close(expected)
+    assert ours["expected_calibration_error"] == close(np.average(abs(observed - expected), weights=counts))
+
+
 def assert_curves(head, label, truth, shares):
+    assert_reliability(head, label, truth, shares)
     ours = curves(*head.scores(label)[1:], 10_000)
     false, recall, thresholds = (
         each[1:] for each in metrics.roc_curve(truth, shares, drop_intermediate=False)
@@ -131,6 +143,7 @@ def test_several_classes(evaluated):
     assert_class_scores(head, truth, chosen)
     assert_confusion(head, truth, chosen)
     shares = column_of(predictions, "probabilities")
+    assert_reliability(head, None, truth == chosen, [max(each.values()) for each in shares])
     for label in head.classes:
         assert_curves(head, label, truth == label, column_of(shares, label))
         for other in head.classes:

@@ -61,6 +61,17 @@ def test_a_regression_gives_its_interval_everywhere(api, train):
     held_out = [each["row"] for each in api.get(f"/evaluations/{evaluation['id']}/rows", limit=300)["items"]]
     assert np.mean(((low <= PRICE) & (high >= PRICE))[held_out]) == pytest.approx(0.8, abs=0.005)
 
+    path = f"/evaluations/{evaluation['id']}"
+    coverage = api.get(f"{path}/residuals")["interval"]
+    assert (coverage["below"], coverage["above"]) == (
+        sum((low > PRICE)[held_out]),
+        sum((high < PRICE)[held_out]),
+    )
+    assert coverage["mean_width"] == pytest.approx((high - low)[held_out].mean())
+    assert api.get(f"{path}/rows/{held_out[0]}")["low"] == pytest.approx([low[held_out[0]]], rel=1e-5)
+    cells = csv.DictReader(io.StringIO(api.http.get(f"{path}/download").text))
+    assert [float(each["low price"]) for each in cells] == pytest.approx(low[sorted(held_out)], rel=1e-5)
+
     file = api.http.post(
         f"/checkpoints/{checkpoint}/predict", files={"file": ("goods.csv", CSV)}, data={"download": "true"}
     )

@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from app.learning.calibration import calibrate_classes, calibrate_odds
 from app.learning.prediction_interval import PredictionInterval, fit_intervals
+from app.learning.tasks.base import ExplainedOutput
 from tests.support.learning import as_stored, everything, fitted, table
 
 random = np.random.default_rng
@@ -92,6 +93,8 @@ def test_a_threshold_applies_to_the_calibrated_probability(threshold, one_logit)
     ).tolist()
     scores = target.score(target.summarize(outputs, target.encode(samples), samples))
     assert scores["log_loss"] == pytest.approx(metrics.log_loss(is_ill, shares))
+    odds = target.explained(ExplainedOutput(samples[:1], {}, 0), outputs, {})
+    assert odds == pytest.approx(special.logit(shares), abs=1e-4)
 
 
 def test_labels_share_one_calibration():

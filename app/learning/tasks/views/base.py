@@ -96,6 +96,10 @@ class EvaluationView(ABC, Generic[TargetT]):
         """Returns a class's name, the samples that have it, and their log odds of having it."""
         self._lacks("ROC or precision-recall curves")
 
+    def probabilities(self, label: str | None) -> tuple[str | None, Iterator[tuple[Flags, Floats]]]:
+        """Returns a class's name and, part by part, whether each sample has it and how likely that was."""
+        self._lacks("reliability plot")
+
     def residuals(self, column: str | None, ahead: int, points: int) -> Json:
         self._lacks("residuals")
 

@@ -1,6 +1,6 @@
 """Defines the views of tasks that give a row one class, or any number of labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Self
 
@@ -75,6 +75,15 @@ class ClassificationView(EvaluationView[Classification], task="classification"):
             )
         return self.classes[place], self._truth == place, odds
 
+    def probabilities(self, label: str | None) -> tuple[str | None, Iterator[tuple[Flags, Floats]]]:
+        """Of more than two classes, the default is each row's likeliest, which has no name."""
+        if label is not None or len(self.classes) == 2:
+            return _as_probabilities(*self.scores(label))
+        return None, (
+            (logits.argmax(axis=1) == truth, np.exp(_log_shares(logits).max(axis=1)))
+            for logits, truth in scan(self.arrays["logits"], self._truth)
+        )
+
     def answers(self, places: Rows) -> list[Json]:
         shares = np.exp(_log_shares(self.arrays["logits"][places]))
         return [
@@ -137,6 +146,13 @@ class MultilabelView(EvaluationView[Multilabel], task="multilabel"):
         place = 0 if label is None else position(label, self.classes, "label")
         return self.classes[place], self._column("truth", place), self._column("logits", place)
 
+    def probabilities(self, label: str | None) -> tuple[str | None, Iterator[tuple[Flags, Floats]]]:
+        """The default is every label of every row, which has no name."""
+        if label is not None:
+            return _as_probabilities(*self.scores(label))
+        parts = scan(self.arrays["truth"], self.arrays["logits"])
+        return None, ((truth.ravel(), sigmoid(logits).ravel()) for truth, logits in parts)
+
     def _names(self, flags: Flags) -> list[str]:
         return [self.classes[place] for place in np.flatnonzero(flags)]
 
@@ -184,6 +200,10 @@ def matching(
     if row_filter.wrong is not None:
         conditions.append(wrong() == row_filter.wrong)
     return np.asarray(np.all(conditions, axis=0))
+
+
+def _as_probabilities(name: str, has_it: Flags, odds: Floats) -> tuple[str, Iterator[tuple[Flags, Floats]]]:
+    return name, iter([(has_it, sigmoid(odds))])
 
 
 def _log_sum(logits: Floats) -> Floats:

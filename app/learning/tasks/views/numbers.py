@@ -83,11 +83,36 @@ class _NumericView(EvaluationView[TargetT]):
 class RegressionView(_NumericView[Regression], task="regression"):
     def tabulate(self, places: Rows) -> OutputColumns:
         cells, pairs = {}, self._pairs[places, 0]
+        bounds = self.target.bounds(pairs[:, 1])
         for place, name in enumerate(self.target.names()):
             actual, predicted = pairs[:, :, place].T
             cells[f"predicted {name}"] = predicted.tolist()
             cells[f"residual of {name}"] = (actual - predicted).tolist()
+        for end, values in bounds.items():
+            cells |= {
+                f"{end} {name}": each
+                for name, each in zip(self.target.names(), values.T.tolist(), strict=True)
+            }
         return cells
+
+    def answers(self, places: Rows) -> list[Json]:
+        answers = super().answers(places)
+        for end, values in self.target.bounds(self._pairs[places, 0, 1]).items():
+            for answer, own in zip(answers, values.tolist(), strict=True):
+                answer[end] = own
+        return answers
+
+    def residuals(self, column: str | None, ahead: int, points: int) -> Json:
+        found = super().residuals(column, ahead, points)
+        if not self.target.intervals:
+            return found
+        place, sums = self._column(column), np.zeros(3)
+        for (pairs,) in scan(self._pairs[:, 0]):
+            low, high = (each[:, place] for each in self.target.bounds(pairs[:, 1]).values())
+            sums += np.sum([pairs[:, 0, place] < low, pairs[:, 0, place] > high, high - low], axis=1)
+        (below, above, widths), rows = sums.tolist(), len(self.samples)
+        counts = {"held": rows - int(below + above), "below": int(below), "above": int(above)}
+        return found | {"interval": counts | {"mean_width": widths / rows}}
 
 
 class ForecastingView(_NumericView[Forecasting], task="forecasting"):

@@ -3,6 +3,7 @@ import { ClassTable } from "../../evaluations/ClassTable";
 import { Confusion } from "../../evaluations/Confusion";
 import { Curves } from "../../evaluations/Curves";
 import { answerFacts } from "../../evaluations/parts";
+import { Reliability } from "../../evaluations/Reliability";
 import type { TaskView } from "../registry";
 
 export const view: TaskView = {
@@ -13,6 +14,11 @@ export const view: TaskView = {
   chooses: "class",
   headline: ({ label }) => label,
   Answer: Probabilities,
-  sections: { Confusion, Curves, ClassTable },
+  sections: {
+    Confusion,
+    Curves,
+    Reliability: (props) => <Reliability {...props} subject="the likeliest class" />,
+    ClassTable,
+  },
   facts: (_, example) => answerFacts(example),
 };

@@ -3,6 +3,7 @@ import { ClassTable } from "../../evaluations/ClassTable";
 import { LabelConfusion } from "../../evaluations/Confusion";
 import { Curves } from "../../evaluations/Curves";
 import { answerFacts } from "../../evaluations/parts";
+import { Reliability } from "../../evaluations/Reliability";
 import type { TaskView } from "../registry";
 
 export const view: TaskView = {
@@ -14,6 +15,11 @@ export const view: TaskView = {
   chooses: "label",
   headline: ({ labels }) => labels?.join(", ") || "No label",
   Answer: Probabilities,
-  sections: { ClassTable, LabelConfusion, Curves },
+  sections: {
+    ClassTable,
+    LabelConfusion,
+    Curves,
+    Reliability: (props) => <Reliability {...props} subject="all the labels" />,
+  },
   facts: (_, example) => answerFacts(example),
 };
