@@ -31,6 +31,7 @@ class JobOptions(Reply):
     losses: list[LossOption]
     schedules: list[Option]
     clipping: Json
+    averaging: Json
     early_stopping: Json
     augmentation: Json
 

@@ -6,22 +6,33 @@ from dataclasses import dataclass
 from app.errors import Refusal
 from app.jobs.spec import Config, JobSettings
 from app.learning.preprocessing import Preprocessing
-from engine.train import make_augmentation, make_clipping, make_early_stopping, make_optimizer, make_schedule
+from engine.train import (
+    make_augmentation,
+    make_averaging,
+    make_clipping,
+    make_early_stopping,
+    make_optimizer,
+    make_param_group,
+    make_schedule,
+)
 from engine.train.augmentation import Augmenter, PixelScaling
 from engine.train.early_stopping import EarlyStopping
 from engine.train.optimizers import Optimizer
+from engine.train.param_groups import ParamGroup
 from engine.train.schedule_extension import Extended, Extension
 from engine.train.schedules import Constant, Schedule
-from engine.train.weight_update import Clipping
+from engine.train.weight_update import Averaging, Clipping
 
 
 @dataclass(frozen=True)
 class Controls:
-    """Holds the optimizer, schedule, gradient clipping and early stopping of a trainer."""
+    """Holds the settings of a trainer that are objects, under the names of its arguments."""
 
     optimizer: Optimizer
     schedule: Schedule | None
     clipping: Clipping | None
+    averaging: Averaging | None
+    param_groups: dict[str, ParamGroup]
     early_stopping: EarlyStopping | None
 
 
@@ -33,6 +44,8 @@ def make_controls(settings: JobSettings, extensions: Sequence[Extension] = ()) -
         optimizer,
         Extended(schedule or Constant(), extensions) if extensions else schedule,
         None if settings.clipping is None else make_clipping(settings.clipping),
+        None if settings.averaging is None else make_averaging(settings.averaging),
+        {path: make_param_group(config) for path, config in settings.param_groups.items()},
         None if settings.early_stopping is None else make_early_stopping(settings.early_stopping),
     )
 
@@ -41,11 +54,13 @@ def resolve_controls(settings: JobSettings, steps_per_epoch: int) -> dict[str, C
     """Returns each control's config in full, so that raising `epochs` later changes no earlier step."""
     controls = make_controls(settings)
     made = dict(vars(controls))
+    groups = {path: group.config() for path, group in made.pop("param_groups").items()}
     if controls.schedule is not None:
         made["schedule"] = controls.schedule.fitted(controls.optimizer, settings.epochs, steps_per_epoch)
     if settings.augmentation is not None:
         made["augmentation"] = make_augmentation(settings.augmentation)
-    return {name: control.config() for name, control in made.items() if control is not None}
+    configs = {name: control.config() for name, control in made.items() if control is not None}
+    return configs | {"param_groups": groups}
 
 
 def augmenter_for(settings: JobSettings, preprocessing: Preprocessing) -> Augmenter | None:

@@ -41,8 +41,8 @@ def check_memory(
     frozen = frozen_states(network, settings.freeze)
     learnt = {name: param for name, param in network.named_params() if param not in frozen}
     controls = make_controls(settings)
-    updater = Updater(controls.optimizer, learnt, controls.clipping)
-    slots = (slot for each in updater.slots.values() for slot in each.values())
+    updater = Updater(controls.optimizer, learnt, controls.clipping, controls.averaging)
+    slots = set(updater.states().values()) - set(learnt.values())
     own = weights + sum(slot.nbytes for slot in slots)
     if (kept := members * own) > maximum:
         subject = f"The weights and the optimizer's state need {show_size(kept)} of memory,"

@@ -10,7 +10,7 @@ from app.data.dataset import Dataset
 from app.data.findings import findings
 from app.errors import Refusal
 from app.jobs.binding import asked_losses, bind, check_tokens, checked_network, resolve_loss, with_losses
-from app.jobs.controls import augmenter_for, resolve_controls
+from app.jobs.controls import augmenter_for, make_controls, resolve_controls
 from app.jobs.devices import LOCAL_DEVICES, Devices
 from app.jobs.memory import check_memory
 from app.jobs.spec import Config, JobSettings, ResolvedData, ResolvedSettings
@@ -29,6 +29,7 @@ from engine.errors import suggest
 from engine.layers.network import Network
 from engine.train import check_trainable
 from engine.train.freezing import explicit_patterns
+from engine.train.param_groups import groups_by_param
 from engine.train.precision import default_precision
 from engine.train.trainable import check_shares
 
@@ -124,6 +125,7 @@ def resolve(
     check_shares(network, min(rows, asked.batch_size), asked.replicas)
     steps_per_epoch = math.ceil(rows / asked.batch_size)
     controls = resolve_controls(asked, steps_per_epoch)
+    groups_by_param(network, make_controls(asked).param_groups)
     precision = asked.precision or default_precision(network, devices.precisions_of(asked.device))
     devices.check_precision(asked.device, precision)
     devices.check_replicas(asked.device, asked.replicas)

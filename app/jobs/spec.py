@@ -16,7 +16,7 @@ from engine.train.losses import LOSSES
 from engine.train.optimizers import OPTIMIZERS
 from engine.train.schedule_extension import Extension
 from engine.train.schedules import SCHEDULES
-from engine.train.weight_update import Clipping
+from engine.train.weight_update import Averaging, Clipping
 
 MAX_EPOCHS = 1_000_000
 MAX_REPLICAS = 64
@@ -31,7 +31,12 @@ TYPED_CONFIGS: dict[str, Mapping[str, type]] = {
     "schedule": SCHEDULES,
     "loss": LOSSES,
 }
-PLAIN_CONFIGS = {"clipping": Clipping, "early_stopping": EarlyStopping, "augmentation": Augmentation}
+PLAIN_CONFIGS = {
+    "clipping": Clipping,
+    "averaging": Averaging,
+    "early_stopping": EarlyStopping,
+    "augmentation": Augmentation,
+}
 
 Config = dict[str, Any]
 """A config holds the keyword arguments of an optimizer, a loss or the like. The engine checks them."""
@@ -77,6 +82,12 @@ class JobSettings(Strict):
         "`ReduceLROnPlateau`, with PyTorch's keys and `warmup_steps`.",
     )
     clipping: Searchable[Config | None] = Field(None, description="`max_norm`, `clip_value` or both.")
+    averaging: Searchable[Config | None] = Field(
+        None, description="`decay`: validate and save a moving average of the weights."
+    )
+    param_groups: dict[str, Config] = Field(
+        {}, description="By path prefix: `lr_scale` and `weight_decay`. The longest path holds."
+    )
     early_stopping: Searchable[Config | None] = Field(None, description="`patience` and `min_delta`.")
     augmentation: Searchable[Config | None] = Field(
         None, description="For images: `flip`, `crop`, `shift`, `rotation`, `colour` and `cutout`."

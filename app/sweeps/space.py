@@ -46,7 +46,7 @@ class Space:
         picks_types = values.keys() & {"optimizer", "optimizer.type", "schedule", "schedule.type"}
         if picks_types and "schedule.cycle_momentum" not in values and _has_nothing_to_cycle(job):
             job["schedule"]["cycle_momentum"] = False
-        for group in ("augmentation", "clipping"):
+        for group in ("augmentation", "averaging", "clipping"):
             if any(path.startswith(f"{group}.") for path in values) and _is_no_op(
                 job[group], PLAIN_CONFIGS[group]
             ):

@@ -20,6 +20,7 @@ from engine.layers import (
     recurrent,
     resizing,
     shape,
+    tabular,
 )
 from engine.layers.standard import LAYER_TYPES
 
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from engine.layers.recurrent import *
     from engine.layers.resizing import *
     from engine.layers.shape import *
+    from engine.layers.tabular import *
 
 globals().update(LAYER_TYPES)
 __all__ = sorted(LAYER_TYPES)

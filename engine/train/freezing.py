@@ -1,6 +1,7 @@
 """Finds the tensors that training leaves alone: those of frozen layers, and those that `freeze` names."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from engine.core.variable import Variable
 from engine.errors import EngineError, suggest
@@ -12,22 +13,24 @@ def frozen_states(network: Layer, patterns: Sequence[str]) -> set[Variable]:
 
     A pattern is a whole path prefix, or `*`. `!pattern` excepts; on its own, from everything.
     """
-    paths = [*network.states_by_path().items(), *network.named_states().items()]
-
-    def matched(prefix: str) -> set[Variable]:
-        found = {state for path, state in paths if prefix in ("*", path) or path.startswith(prefix + ".")}
-        if not found:
-            owners = [path for path, layer in network.named_layers(skip_self=True) if layer.named_states()]
-            raise EngineError(
-                f"`freeze` names `{prefix[:200]}`, but no weights are there. {suggest(prefix, owners)}"
-            )
-        return found
-
+    matched = partial(states_under, network, setting="freeze")
     chosen = [pattern for pattern in patterns if not pattern.startswith("!")]
     if patterns and not chosen:
         chosen = ["*"]
     excepted = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
     return _of_frozen_layers(network).union(*map(matched, chosen)).difference(*map(matched, excepted))
+
+
+def states_under(network: Layer, prefix: str, setting: str) -> set[Variable]:
+    """Returns the tensors under a whole path prefix, or all for `*`. Refuses a `setting` that finds none."""
+    paths = [*network.states_by_path().items(), *network.named_states().items()]
+    found = {state for path, state in paths if prefix in ("*", path) or path.startswith(prefix + ".")}
+    if not found:
+        owners = [path for path, layer in network.named_layers(skip_self=True) if layer.named_states()]
+        raise EngineError(
+            f"`{setting}` names `{prefix[:200]}`, but no weights are there. {suggest(prefix, owners)}"
+        )
+    return found
 
 
 def _of_frozen_layers(network: Layer) -> set[Variable]:

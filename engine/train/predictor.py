@@ -14,6 +14,7 @@ from engine.core.gradients import gradients
 from engine.core.graph import Graph
 from engine.core.session import ArenaTooLarge, Compiled, Planned, Session
 from engine.core.tensor import Tensor
+from engine.core.variable import Variable
 from engine.errors import EngineError, suggest
 from engine.kernels.dtypes import Array
 from engine.kernels.plan import Target
@@ -44,11 +45,13 @@ class Predictor:
         limit: Limit | None = None,
         length_buckets: bool = True,
         passes: int = 1,
+        stand_ins: Mapping[Variable, Variable] | None = None,
     ) -> None:
         """Batches are made smaller to keep within `arena_bytes`, unless that would change the results.
 
         The same goes for `limit`, but a plan that cannot keep within that is refused before it is loaded.
         Texts go in length buckets where that repays the compiling within `passes` runs on the same rows.
+        `run` reads the `stand_ins` in place of the network's own tensors.
         """
         self.network, self._limit = network, limit
         self._uses_buckets, self._passes = length_buckets, passes
@@ -56,7 +59,7 @@ class Predictor:
         arena_bytes = arena_bytes if math.isinf(arena_bytes) or not mixes_rows(network) else math.inf
         self._session = device if isinstance(device, Session) else Session(open_backend(device, threads))
         self._plan = functools.lru_cache(MAX_CACHED_PLANS)(
-            functools.partial(_compile, network, self._session, arena_bytes, max_bytes)
+            functools.partial(_compile, network, self._session, dict(stand_ins or {}), arena_bytes, max_bytes)
         )
         self._fitting: dict[tuple[int, tuple[str, ...], Lengths], int] = {}
         self._gradient_plan = functools.lru_cache(MAX_CACHED_PLANS)(
@@ -198,14 +201,17 @@ def _activation(path: str, activations: dict[str, T]) -> T:
 def _compile(
     network: Network,
     session: Session,
+    stand_ins: Mapping[Tensor, Tensor],
     arena_bytes: float,
     max_bytes: float,
     rows: int,
     layers: tuple[str, ...],
     lengths: Lengths,
 ) -> tuple[Compiled, dict[str, Tensor], list[str]]:
-    with Graph().as_default():
+    with Graph().as_default() as graph:
         feeds, wanted, activations = trace(network, rows, lengths)
+    for node in graph.nodes.values():
+        node.replace_inputs(stand_ins)
     wanted |= {path: _activation(path, activations) for path in layers}
     return (
         session.compile(

@@ -29,6 +29,7 @@ from engine.train.length_buckets import USUAL_EPOCHS, BucketedOrder, training_bu
 from engine.train.losses import Loss
 from engine.train.memory_budget import MIN_ROWS, MemoryNeeds, admit, arena_limit, halve_to_fit
 from engine.train.optimizers import Optimizer
+from engine.train.param_groups import ParamGroup, groups_by_param
 from engine.train.predictor import Predictor, mixes_rows, plan_prediction
 from engine.train.schedules import Constant, Schedule
 from engine.train.sources import BatchSource, ResidentSource
@@ -36,7 +37,7 @@ from engine.train.step import LOGGED_STEPS, Objective, StepGraph
 from engine.train.streaming import StreamedSource, row_bytes
 from engine.train.timing import Timing, mean_timing, timing_of
 from engine.train.trainable import as_objective, check_shares, check_trainable
-from engine.train.weight_update import Clipping, Updater
+from engine.train.weight_update import Averaging, Clipping, Updater
 
 PROBED_ROWS = 64
 
@@ -79,6 +80,8 @@ class Trainer:
         length_buckets: bool = False,
         schedule: Schedule | None = None,
         clipping: Clipping | None = None,
+        averaging: Averaging | None = None,
+        param_groups: Mapping[str, ParamGroup] | None = None,
         early_stopping: EarlyStopping | None = None,
         freeze: Sequence[str] = (),
         augmenter: Augmenter | None = None,
@@ -115,7 +118,8 @@ class Trainer:
 
         self._frozen = frozen_states(network, freeze)
         params = {name: param for name, param in network.named_params() if param not in self._frozen}
-        updater = Updater(self._schedule.adapt(optimizer), params, clipping)
+        groups = groups_by_param(network, param_groups or {})
+        updater = Updater(self._schedule.adapt(optimizer), params, clipping, averaging, groups)
 
         self._set_training_modes()
         weights = sum(param.size for param in params.values())
@@ -154,6 +158,7 @@ class Trainer:
             arena_bytes=arena_bytes,
             length_buckets=length_buckets,
             passes=USUAL_EPOCHS,
+            stand_ins=updater.averages,
         )
         self._logged = 0
         self._plans: dict[BatchShape, Compiled] = {}
@@ -269,8 +274,9 @@ class Trainer:
         return self._early_stopping.is_due(judged)
 
     def weights(self, *, with_frozen: bool = True, order: CopyOrder = "C") -> dict[str, Array]:
+        """Returns the tensors to save, which with `averaging` are the averages."""
         weights = {
-            name: self._session.read(variable, order)
+            name: self._session.read(self._graph.updater.averages.get(variable, variable), order)
             for name, variable in self.network.named_states().items()
             if with_frozen or variable not in self._frozen
         }
@@ -374,7 +380,5 @@ class Trainer:
 
     def _saved(self) -> dict[str, Variable]:
         graph = self._graph
-        slots = [slot for slots in graph.updater.slots.values() for slot in slots.values()]
-        return {
-            str(v.name): v for v in (graph.steps, graph.batches, graph.loss_sum, graph.correct_sum, *slots)
-        }
+        counters = (graph.steps, graph.batches, graph.loss_sum, graph.correct_sum)
+        return {str(each.name): each for each in counters} | graph.updater.states()

@@ -1,17 +1,20 @@
-"""Turns gradients into new weights, by clipping and then the optimizer."""
+"""Turns gradients into new weights, by clipping, the optimizer and averaging."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from engine import ops
 from engine.core.graph import get_default_graph
 from engine.core.tensor import Tensor
-from engine.core.variable import Variable, filled
+from engine.core.variable import Initializer, Variable, filled
 from engine.errors import ConfigError
 from engine.fields import About, construct
+from engine.kernels.dtypes import FLOAT32
 from engine.ops.activation import clip
-from engine.train.optimizers import Optimizer, Step
+from engine.train.optimizers import Optimizer, Rule, Step
+from engine.train.param_groups import ParamGroup
 from engine.train.settings import Settings
 
 
@@ -48,32 +51,86 @@ def make_clipping(config: Mapping[str, Any]) -> Clipping:
     return construct(Clipping, config)
 
 
+@dataclass
+class Averaging(Settings):
+    """Keeps an exponential moving average of the weights, which is what is validated and saved."""
+
+    decay: Annotated[
+        float, About("How much of the average each step keeps. 0.99 spans about 100 steps.", above=0, below=1)
+    ] = 0.99
+
+    has_kinds = False
+
+    def share(self, step: Step) -> Tensor:
+        """Returns what the newest weights count for. It starts at 1, so the initial ones have no part."""
+        return ((1 - self.decay) / (1 - ops.exp(step.number * math.log(self.decay)))).astype(FLOAT32)
+
+
+def make_averaging(config: Mapping[str, Any]) -> Averaging:
+    return construct(Averaging, config)
+
+
 class Updater:
     """Holds an optimizer with its state for some parameters."""
 
     def __init__(
-        self, optimizer: Optimizer, params: Mapping[str, Variable], clipping: Clipping | None = None
+        self,
+        optimizer: Optimizer,
+        params: Mapping[str, Variable],
+        clipping: Clipping | None = None,
+        averaging: Averaging | None = None,
+        groups: Mapping[Variable, ParamGroup] | None = None,
     ) -> None:
         self.optimizer, self.params, self.clipping = optimizer, dict(params), clipping
+        self._averaging, self._groups = averaging, groups or {}
         self.slots = {
             name: {
-                slot: Variable(
-                    *param.spec, initializer=filled(start), order=param.order, name=f"{slot}/{name}"
-                )
-                for slot, start in optimizer.slots.items()
+                slot: _like(param, f"{slot}/{name}", filled(start)) for slot, start in optimizer.slots.items()
             }
             for name, param in params.items()
         }
+        self.averages = {
+            param: _like(param, f"average/{name}", _copy_of(param))
+            for name, param in params.items()
+            if averaging
+        }
+
+    def states(self) -> dict[str, Variable]:
+        """Returns what resuming needs. If checkpoints hold averages, that includes the parameters."""
+        own = [*(slot for slots in self.slots.values() for slot in slots.values()), *self.averages.values()]
+        current = {f"current/{name}": param for name, param in self.params.items() if self.averages}
+        return {str(each.name): each for each in own} | current
 
     def update(self, grads: Mapping[str, Tensor | None], step: Step) -> list[Tensor]:
         """Returns the assignments of one step. As in PyTorch, a parameter with no gradient is left alone."""
-        rule, graph, assignments = self.optimizer.rule(step), get_default_graph(), []
+        groups = dict.fromkeys(self._groups.get(param) for param in self.params.values())
+        rules, graph, assignments = {each: self._rule(each, step) for each in groups}, get_default_graph(), []
+        share = self._averaging.share(step) if self._averaging else None
         given: Mapping[str, Tensor] = {name: grad for name, grad in grads.items() if grad is not None}
         with graph.name_scope("(clipping)"):
             given = self.clipping(given) if self.clipping else given
         for name, grad in given.items():
+            param = self.params[name]
             with graph.name_scope(f"{name}/update"):
-                value, kept = rule(self.params[name], grad, self.slots[name])
+                value, kept = rules[self._groups.get(param)](param, grad, self.slots[name])
                 assignments += [ops.assign(self.slots[name][slot], new) for slot, new in kept.items()]
-                assignments.append(ops.assign(self.params[name], value))
+                if share is not None:
+                    average = self.averages[param]
+                    assignments.append(ops.assign(average, average + (value - average) * share))
+                assignments.append(ops.assign(param, value))
         return assignments
+
+    def _rule(self, group: ParamGroup | None, step: Step) -> Rule:
+        if group is None:
+            return self.optimizer.rule(step)
+        decay = self.optimizer.weight_decay if group.weight_decay is None else group.weight_decay
+        optimizer = replace(self.optimizer, weight_decay=decay)  # type: ignore[type-var]
+        return optimizer.rule(step._replace(rate=step.rate * group.lr_scale))
+
+
+def _like(param: Variable, name: str, initializer: Initializer) -> Variable:
+    return Variable(*param.spec, initializer=initializer, order=param.order, name=name)
+
+
+def _copy_of(param: Variable) -> Initializer:
+    return lambda shape, random: param.numpy()
