@@ -4,6 +4,7 @@ This is split conformal prediction. Errors are first divided by their usual size
 dear house gets a wider interval than a cheap one.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,7 @@ from app.learning.scaling import Floats, subsample
 
 COVERAGE = 0.8
 MIN_INTERVAL_ROWS = 10  # With fewer, even the extremes of the errors hold less than that.
-_ROWS_PER_KNOT, _MAX_KNOTS = 80, 8
+_MAX_KNOTS = 8
 _MAX_VALUES, _MIN_SAMPLED_ROWS = 1 << 14, 1000
 _MIN_SPREAD = 1e-3  # of the largest
 
@@ -50,7 +51,7 @@ def fit_intervals(actual: Floats, estimates: Floats) -> tuple[PredictionInterval
 
 
 def _fit(estimates: Floats, errors: Floats) -> PredictionInterval:
-    count = min(max(1, len(errors) // _ROWS_PER_KNOT), _MAX_KNOTS)
+    count = min(max(1, math.isqrt(len(errors) // 15)), _MAX_KNOTS)  # Two for 60 rows, and eight for 1,000.
     order, size = np.argsort(estimates), len(errors) // count
     bins = order[np.linspace(0, len(errors) - 1, count * size).astype(int)].reshape(count, size)
     sizes = np.sort(np.abs(errors[bins]))[:, int(COVERAGE * size)]

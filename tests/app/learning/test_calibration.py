@@ -118,7 +118,7 @@ def test_an_interval_holds_as_many_dear_rows_as_cheap_ones(sign):
     assert is_held.reshape(5, -1).mean(axis=1) == pytest.approx(0.8, abs=0.05)
 
 
-@pytest.mark.parametrize("rows", [12, 40, 200])
+@pytest.mark.parametrize("rows", [12, 60, 200])
 def test_intervals_from_few_rows_hold_four_in_five_on_average(rows):
     estimates, errors = random(0).normal(size=(2, rows + 500, 200))
     intervals = fit_intervals((estimates + errors)[:rows], estimates[:rows])
