@@ -119,7 +119,9 @@ def test_sort_filter_compare_and_extend(bench, api):
     bench.link("Compare").click()
     differing = bench.region("Settings that differ").locator("tbody tr")
     expect(differing).to_have_text(["model_version12", "optimizer.lr0.050.000001"])
-    expect(bench.chart("Loss, validation")).to_contain_text(re.compile(f"run {quick} .*run {slow} "))
+    expect(bench.chart(re.compile("^Loss, validation"))).to_contain_text(
+        re.compile(f"run {quick} .*run {slow} ")
+    )
     scores = bench.region("At the best checkpoint").locator("tbody tr")
     expect(scores.filter(has_text="Validation rows")).to_have_text("Validation rows1818")
     expect(scores.filter(has_text=re.compile("^Accuracy"))).to_have_text(
