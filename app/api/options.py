@@ -6,9 +6,11 @@ from pydantic import Field
 
 from app.api.common import INTERNAL_ROUTE, Bench, Reply, router_for
 from app.jobs.spec import PLAIN_CONFIGS, TYPED_CONFIGS
+from app.learning.effort import Effort
 from app.learning.tasks import TASKS, TaskName
 from app.suggestions.suggesting import SuggestionRequest, suggestion_for
 from engine.fields import schema_of
+from engine.train.param_groups import ParamGroup
 
 router = router_for("jobs")
 
@@ -25,13 +27,14 @@ class LossOption(Option):
 
 
 class JobOptions(Reply):
-    """Lists the options of a job. Each `config`, and each of the last three fields, is a JSON Schema."""
+    """Lists the options of a job. Each `config`, and each of the last five fields, is a JSON Schema."""
 
     optimizers: list[Option]
     losses: list[LossOption]
     schedules: list[Option]
     clipping: Json
     averaging: Json
+    param_group: Json
     early_stopping: Json
     augmentation: Json
 
@@ -42,6 +45,7 @@ class Suggestion(Reply):
     template: str
     graph: Json
     job: Json = Field(description="A job, less its `model_id`.")
+    seconds: dict[Effort, int] = Field(description="About how long each effort trains on this CPU.")
     reasons: list[str]
     warnings: list[str]
 
@@ -53,6 +57,7 @@ def get_job_options() -> Any:
         "losses": [_loss_option(**option) for option in _options("loss")],
         "schedules": _options("schedule"),
         **{name: schema_of(kind) for name, kind in PLAIN_CONFIGS.items()},
+        "param_group": schema_of(ParamGroup),
     }
 
 

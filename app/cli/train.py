@@ -66,6 +66,7 @@ def train(
     task: Annotated[str | None, option("task", "By default it follows from the target.")] = None,
     exclude: Annotated[list[str] | None, option("exclude", "A column to leave out; may be repeated.")] = None,
     horizon: Annotated[int | None, option("horizon", "Forecast so many rows ahead.")] = None,
+    effort: Annotated[str | None, option("effort", "With auto: quick, good or best.")] = None,
     epochs: Annotated[int | None, option("epochs", "10, unless the job says otherwise.")] = None,
     batch_size: Annotated[int | None, option("batch-size", "64, unless the job says otherwise.")] = None,
     folds: Annotated[
@@ -91,9 +92,17 @@ def train(
     flags["data"] = _given(dataset_id=0, target=columns, task=task, exclude=exclude, horizon=horizon)
     flags |= _given(optimizer=_given(lr=lr) or None)
     options = {name: value for name, _, value in (each.partition("=") for each in read or ())}
+    if effort and model != SUGGESTED:
+        raise Refusal(f"`--effort` chooses a suggestion, so the model must be `{SUGGESTED}`.")
     # Flags override the job's file, which overrides a suggestion.
     _run(
-        model, data, _merged(read_object(job) if job else {}, flags), options, out, compares=not skip_baseline
+        model,
+        data,
+        _merged(read_object(job) if job else {}, flags),
+        options,
+        out,
+        effort,
+        compares=not skip_baseline,
     )
 
 
@@ -102,7 +111,14 @@ def _given(**values: Any) -> Json:
 
 
 def _run(
-    model: str, files: Sequence[Path], settings: Json, options: Json, out: Path, *, compares: bool
+    model: str,
+    files: Sequence[Path],
+    settings: Json,
+    options: Json,
+    out: Path,
+    effort: str | None,
+    *,
+    compares: bool,
 ) -> None:
     console = Console(markup=False, highlight=False, soft_wrap=True)
     if not out.parent.is_dir():
@@ -119,7 +135,7 @@ def _run(
             asked = {
                 key: value for key, value in settings["data"].items() if key in SuggestionRequest.model_fields
             }
-            suggestion = suggestion_for(dataset, _checked(SuggestionRequest, asked))
+            suggestion = suggestion_for(dataset, _checked(SuggestionRequest, asked | _given(effort=effort)))
             title, graph, settings = suggestion.template, suggestion.graph, _merged(suggestion.job, settings)
             console.print(f"Using the template {title}.", *suggestion.reasons)
         resolved = resolve(_checked(JobSettings, settings), graph, dataset)

@@ -8,9 +8,12 @@ import numpy as np
 
 from app.data.dataset import Column, Dataset
 from app.errors import Refusal, listing
+from app.learning.effort import STEP_FACTORS, Effort
 from app.learning.features.base import squeezed
 from app.learning.image_size import fitted_size
+from app.learning.table_proposal import propose_for_table
 from app.learning.timeline import Timeline
+from engine.document.catalogue import template_graph
 
 Json = dict[str, Any]
 
@@ -23,9 +26,12 @@ class JobDraft:
     dataset: Dataset
     data: Json
     """Holds the job's `data` settings."""
+    effort: Effort = "good"
     job: Json = field(default_factory=dict)
     """Holds the job's settings other than `data`."""
     template: str = ""
+    graph: Json = field(default_factory=dict)
+    """Holds the template's document, which a proposal may change."""
     reasons: list[str] = field(default_factory=list)
     timeline: Timeline | None = None
 
@@ -34,15 +40,23 @@ class JobDraft:
         """Returns how many rows there are to train on."""
         return self.dataset.splits.get("train", len(self.dataset))
 
+    def use_template(self, template: str, reason: str, graph: Json | None = None) -> None:
+        self.template, self.graph = template, graph or template_graph(template)
+        self.reasons.insert(0, reason)
+
     def use(
         self, template: str, reason: str, *, lr: float, steps: int, epochs: range, batch: int = 64
     ) -> None:
         """Chooses a template, to train for about so many steps within a range of epochs."""
+        self.use_template(template, reason)
+        self.train_for(lr=lr, steps=steps, epochs=epochs, batch=batch)
+
+    def train_for(self, *, lr: float, steps: int, epochs: range, batch: int) -> None:
+        """Sets the job's length and rate. `steps` and `epochs` are those of a `good` effort."""
         batch = min(batch, 1 << max(3, round(math.log2(self.rows / 16))))
-        self.template = template
-        self.reasons.insert(0, reason)
+        usual = np.clip(math.ceil(steps * batch / self.rows), epochs.start, epochs.stop)
         self.job |= {
-            "epochs": int(np.clip(math.ceil(steps * batch / self.rows), epochs.start, epochs.stop)),
+            "epochs": math.ceil(usual * STEP_FACTORS[self.effort]),
             "batch_size": batch,
             "optimizer": {"type": "AdamW", "lr": lr},
             "schedule": {"type": "OneCycleLR"},
@@ -58,8 +72,7 @@ class JobDraft:
         elif arrays := [each for each in columns if len(each.shape) > 1]:
             self._use_for_arrays(arrays[0])
         else:
-            reason, batch = "A plain network suits rows of a table.", 64 if self.rows < 200_000 else 512
-            self.use("table-mlp", reason, lr=3e-3, steps=8000, epochs=range(3, 40), batch=batch)
+            propose_for_table(self, columns)
 
     def _use_for_arrays(self, column: Column) -> None:
         if len(column.shape) != 2:

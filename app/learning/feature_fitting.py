@@ -158,6 +158,8 @@ class FeatureFitter:
             self._category(name, column) if holds_codes(column) else feature
             for feature, column in zip(features, self.columns[name], strict=True)
         ]
+        if name in self.signature.embedded:  # Its embedding tells the values apart.
+            return features
         changed = [
             replace(feature, levels=levels_of(column, self.rows))
             if isinstance(feature, NumberFeature)
@@ -168,7 +170,8 @@ class FeatureFitter:
 
     def _tokens(self, name: str, given: Preprocess) -> list[Feature]:
         columns = self.columns[name]
-        texts = [column for column in columns if _is_text(column, given)]
+        are_classes = name in self.signature.embedded
+        texts = [column for column in columns if not are_classes and _is_text(column, given)]
         if texts and (others := [column.name for column in columns if not _is_text(column, given)]):
             raise Refusal(
                 f"`{name}` takes the text of {listing(each.name for each in texts)}, so it cannot take "
@@ -178,11 +181,13 @@ class FeatureFitter:
             return self._texts(name, given)
         features: list[Feature] = []
         for column in columns:
-            features.append(self._ids(column, self._inherited(name, column), features))
+            features.append(self._ids(column, self._inherited(name, column), features, is_class=are_classes))
         return features
 
-    def _ids(self, column: Column, old: Feature | None, before: Sequence[Feature]) -> Feature:
-        if column.type == "category":
+    def _ids(
+        self, column: Column, old: Feature | None, before: Sequence[Feature], *, is_class: bool
+    ) -> Feature:
+        if column.type == "category" or (is_class and column.type in ("number", "text")):
             first = max([1, *(feature.vocabulary for feature in before)])
             new = ClassTokenFeature(column.name, classes_of(column, self.rows), first)
             return _only(ClassTokenFeature, old) or new

@@ -12,6 +12,7 @@ from app.errors import Refusal, listing
 from app.learning.feature_fitting import FeatureFitter
 from app.learning.features.categories import classes_of, holds_classes
 from app.learning.input_encoder import InputEncoder
+from app.learning.input_kinds import columns_by_type, takes_columns_by_type
 from app.learning.labelled_data import LabelledData
 from app.learning.lineage import Lineage, input_columns
 from app.learning.preprocessing import Preprocessing
@@ -181,7 +182,8 @@ def _default_columns(
     barred: Mapping[str, str],
     timeline: Timeline | None,
 ) -> dict[str, list[Column]]:
-    if len(signature.inputs) != 1:
+    is_by_type = timeline is None and takes_columns_by_type(signature)
+    if len(signature.inputs) != 1 and not is_by_type:
         raise Refusal(f"Say in `data.inputs` which columns feed each of {listing(signature.inputs)}.")
     # Held-out rows have no group and no counted time that training saw, so neither can teach anything.
     counter = timeline.time.column if timeline and timeline.time and timeline.time.type != "date" else None
@@ -193,7 +195,7 @@ def _default_columns(
             "No column is left to learn from besides the target. For a model that learns to give its input "
             "back, set the `task` to `reconstruction`, with no `target`."
         )
-    return dict.fromkeys(signature.inputs, others)
+    return columns_by_type(others, signature) if is_by_type else dict.fromkeys(signature.inputs, others)
 
 
 def _in_one_split_only(dataset: Dataset, barred: Mapping[str, str], *, is_forecast: bool) -> set[str]:

@@ -1,6 +1,8 @@
 """Suggests a template and a job that fit a dataset and a target."""
 
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import get_args
 
 from pydantic import Field
 
@@ -12,13 +14,15 @@ from app.errors import Refusal, listing
 from app.jobs.resolve import FitCache, resolve
 from app.jobs.spec import JobSettings
 from app.learning.draft import JobDraft, Json
+from app.learning.effort import Effort
 from app.learning.spec import ColumnNames, JobData, StepCount, TaskSpec, listed
 from app.learning.task_inference import columns_of, task_of
 from app.learning.tasks import Task
 from app.learning.tasks.implied import implied_task
 from app.pretrained.backbones import HEAD_LEARNING_RATE, IMAGE_SIZE, Backbone, BackboneName, StoredBackbone
-from app.suggestions.validation import find_series, hold_out
-from engine.document import templates
+from app.suggestions.duration import training_seconds
+from app.suggestions.validation import find_series, hold_out_more, split_by_time
+from engine.document import setup
 
 
 class SuggestionRequest(TaskSpec):
@@ -27,6 +31,7 @@ class SuggestionRequest(TaskSpec):
     time: str | None = None
     series: ColumnNames | None = None
     horizon: StepCount | None = None
+    effort: Effort = Field("good", description="How much training to spend on a better model.")
     backbone: BackboneName | None = Field(None, description="For images: a fetched one to start from.")
 
 
@@ -37,6 +42,7 @@ class Suggestion:
     template: str
     graph: Json
     job: Json
+    seconds: dict[Effort, int]
     reasons: list[str]
     warnings: list[str]
 
@@ -48,19 +54,17 @@ def suggestion_for(
     memo: Memo | None = None,
 ) -> Suggestion:
     """Returns a suggestion that has passed every check that a job does."""
-    data = request.model_dump(exclude={"backbone"}, exclude_defaults=True)
+    data = request.model_dump(exclude={"backbone", "effort"}, exclude_defaults=True)
     task = task_of(dataset, request, JobData(**data))
     draft = JobDraft(dataset, data | {"task": task.task})
     other_task = _other_task(draft, task) if task.is_per_row else None
-    (find_series if task.is_timed else hold_out)(draft, task)
+    (find_series if task.is_timed else split_by_time)(draft, task)
     # What orders the rows is not left out as an id. A time that was only chosen to split by may be.
     time = draft.data.get("time") if task.is_timed else request.time
     columns = _useful_columns(draft, task, {time, *listed(draft.data.get("series"))})
-    if start:
-        graph = _use_backbone(draft, task, start.backbone, columns)
-    else:
-        task.propose(draft, columns)
-        graph = next(each["graph"] for each in templates() if each["name"] == draft.template)
+    drafts = {effort: _proposed(draft, effort, task, columns, start) for effort in get_args(Effort)}
+    draft = drafts[request.effort]
+    graph = draft.graph
     job, done = {"data": draft.data, **draft.job}, FitCache(memo=memo or Memo())
     earlier = start.backbone.recipe.preprocessing if start else None
     resolved = resolve(JobSettings(**job), graph, dataset, earlier, done)
@@ -69,8 +73,30 @@ def suggestion_for(
     assert resolved.recipe.preprocessing is not None and done.fitted is not None
     (target,) = resolved.recipe.preprocessing.targets.values()
     _settle_classes(draft, target)
-    job["monitor"] = target.monitor(done.fitted.validation)
-    return Suggestion(task.task, other_task, draft.template, graph, job, draft.reasons, resolved.warnings)
+    monitor = target.monitor(done.fitted.validation)
+    job["monitor"] = target.steadier(monitor) if "folds" in job else monitor
+    rows, binding = len(done.fitted.training), resolved.recipe.binding
+    seconds = {
+        effort: training_seconds({"data": each.data, **each.job}, setup(each.graph, {}, binding).report, rows)
+        for effort, each in drafts.items()
+    }
+    return Suggestion(
+        task.task, other_task, draft.template, graph, job, seconds, draft.reasons, resolved.warnings
+    )
+
+
+def _proposed(
+    common: JobDraft, effort: Effort, task: type[Task], columns: list[Column], start: StoredBackbone | None
+) -> JobDraft:
+    """Returns a copy of the draft with a network and a job for this effort."""
+    draft = replace(common, effort=effort, data=deepcopy(common.data), job={}, reasons=list(common.reasons))
+    if start:
+        _use_backbone(draft, task, start.backbone, columns)
+    else:
+        task.propose(draft, columns)
+    if not task.is_timed:
+        hold_out_more(draft)
+    return draft
 
 
 def _useful_columns(draft: JobDraft, task: type[Task], needed: set[str | None]) -> list[Column]:
@@ -119,8 +145,8 @@ def _settle_classes(draft: JobDraft, target: Task) -> None:
         )
 
 
-def _use_backbone(draft: JobDraft, task: type[Task], backbone: Backbone, columns: list[Column]) -> Json:
-    """Sets the draft up to train a new head on the backbone, and returns their graph."""
+def _use_backbone(draft: JobDraft, task: type[Task], backbone: Backbone, columns: list[Column]) -> None:
+    """Sets the draft up to train a new head on the backbone."""
     image = next((each for each in columns if each.type == "image"), None)
     if image is None or not task.is_per_row:
         raise Refusal(
@@ -128,7 +154,8 @@ def _use_backbone(draft: JobDraft, task: type[Task], backbone: Backbone, columns
             "image. Leave `backbone` out for other data and tasks."
         )
     reason = f"{backbone.title} has learnt from ImageNet and is frozen, so only its new head trains."
-    draft.use(backbone.name, reason, lr=HEAD_LEARNING_RATE, steps=160, epochs=range(2, 20), batch=32)
+    draft.use_template(backbone.name, reason, backbone.with_new_head())
+    draft.train_for(lr=HEAD_LEARNING_RATE, steps=160, epochs=range(2, 20), batch=32)
     draft.data["inputs"] = {"image": [image.name]}
     draft.reasons += [
         f"Images are prepared as in its own training, at {IMAGE_SIZE}×{IMAGE_SIZE}. "
@@ -137,4 +164,3 @@ def _use_backbone(draft: JobDraft, task: type[Task], backbone: Backbone, columns
     ]
     if unused := [each.name for each in columns if each is not image]:
         draft.reasons.append(f"It has no Input for {listing(unused)}.")
-    return backbone.with_new_head()

@@ -19,17 +19,29 @@ MIN_VALIDATION, MAX_VALIDATION = 0.1, 0.25
 _HORIZONS = {3600: 24, SECONDS_PER_DAY: 7, 7 * SECONDS_PER_DAY: 4}
 
 
-def hold_out(draft: JobDraft, task: type[Task]) -> None:
-    """Holds out more of a small dataset, and the latest rows where the target follows time."""
-    if "validation" in draft.dataset.splits:
-        return
-    share = (
-        round(float(np.clip(WANTED_VALIDATION_ROWS / draft.rows, MIN_VALIDATION, MAX_VALIDATION)) * 20) / 20
-    )
-    if share != MIN_VALIDATION:
+def hold_out_more(draft: JobDraft) -> None:
+    """Holds out more of a small dataset, unless its folds hold out every row."""
+    is_all_held = "folds" in draft.job and "time" not in draft.data
+    if (
+        (share := _share(draft)) != MIN_VALIDATION
+        and not is_all_held
+        and "validation" not in draft.dataset.splits
+    ):
         draft.data["validation"] = share
         draft.reasons.append(f"There are few rows, so {share:.0%} of them are held out.")
-    spec = JobData(**draft.data)
+
+
+def _share(draft: JobDraft) -> float:
+    return (
+        round(float(np.clip(WANTED_VALIDATION_ROWS / draft.rows, MIN_VALIDATION, MAX_VALIDATION)) * 20) / 20
+    )
+
+
+def split_by_time(draft: JobDraft, task: type[Task]) -> None:
+    """Holds out the latest rows where the target follows time."""
+    if "validation" in draft.dataset.splits:
+        return
+    spec = JobData(**draft.data, validation=_share(draft))
     if spec.time is None and (time := _time_to_split_by(draft.dataset, spec, task)):
         draft.data["time"] = time
         draft.reasons.append(

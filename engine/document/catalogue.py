@@ -14,6 +14,7 @@ FAMILIES = (
     "Activation",
     "Normalization",
     "Regularization",
+    "Table",
     "Sequence",
     "Merge",
     "Shape",
@@ -21,6 +22,8 @@ FAMILIES = (
     "Arithmetic",
 )
 TEMPLATES = {
+    "table-resnet": ("Table ResNet", "Learns a curve for each number and a vector for each category."),
+    "table-periodic": ("Periodic embeddings", "Describes each number of a row by learnt waves."),
     "table-mlp": ("Table network", "Two hidden layers for rows of numbers and categories."),
     "small-cnn": ("Small CNN", "Two convolutions and a dense head, for small images such as digits."),
     "photo-cnn": ("Photo CNN", "Six convolutions that learn from a few thousand photographs in minutes."),
@@ -45,7 +48,7 @@ TEMPLATES = {
     "siamese": ("Siamese pair", "Compares two samples through one shared encoder."),
 }
 TEMPLATE_GROUPS = {
-    "Predict from a table": ("table-mlp", "picture-and-table"),
+    "Predict from a table": ("table-resnet", "table-periodic", "table-mlp", "picture-and-table"),
     "Classify images": (
         "small-cnn",
         "photo-cnn",
@@ -67,15 +70,18 @@ def catalogue() -> list[dict[str, Any]]:
     ]
 
 
+def template_graph(name: str) -> dict[str, Any]:
+    return dict(json.loads((resources.files("engine.document") / "templates" / f"{name}.json").read_bytes()))
+
+
 def templates() -> list[dict[str, Any]]:
-    folder = resources.files("engine.document") / "templates"
     return [
         {
             "name": name,
             "title": TEMPLATES[name][0],
             "description": TEMPLATES[name][1],
             "group": group,
-            "graph": json.loads((folder / f"{name}.json").read_bytes()),
+            "graph": template_graph(name),
         }
         for group, names in TEMPLATE_GROUPS.items()
         for name in names

@@ -3,13 +3,19 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Self
+from itertools import compress
+from typing import Any, Literal, Self
 
 from engine.document.args import resolve
 from engine.document.setup import ports
-from engine.document.syntax import read_document
+from engine.document.syntax import Definition, read_document
 from engine.document.wiring import layers_before
 from engine.errors import ConfigError
+from engine.layers.standard import LAYER_TYPES
+from engine.layers.tabular import CategoryEmbedding, NumericEmbedding
+
+InputKind = Literal["numbers", "categories", "floats", "tokens"]
+"""The first two kinds of Input feed a table's embeddings. Any other goes by its dtype."""
 
 
 @dataclass(frozen=True)
@@ -21,10 +27,18 @@ class ModelSignature:
     """These are the Inputs of int64."""
     twins: tuple[tuple[str, str], ...] = ()
     """These pairs of Inputs go through the same weights, as a siamese network's do. The owner is first."""
+    embedded: frozenset[str] = frozenset()
+    """These Inputs feed an embedding of numbers or of categories directly."""
+
+    def kind_of(self, name: str) -> InputKind:
+        if name in self.integers:
+            return "categories" if name in self.embedded else "tokens"
+        return "numbers" if name in self.embedded else "floats"
 
     @classmethod
     def of(cls, graph: Any, args: Mapping[str, Any]) -> Self:
-        found, model = ports(graph, args), read_document(graph).model
+        found, document = ports(graph, args), read_document(graph)
+        model = document.model
         integers, twins = set(), []
         for name in found.inputs:
             with suppress(ConfigError):  # setup says why
@@ -37,4 +51,26 @@ class ModelSignature:
                 )
                 if len(owner) == len(own) == 1 and owner != own:
                     twins.append((owner.pop(), own.pop()))
-        return cls(found.inputs, tuple(found.outputs), frozenset(integers), tuple(twins))
+        embedded = frozenset(compress(found.inputs, _embedded(model, document.blocks)))
+        return cls(found.inputs, tuple(found.outputs), frozenset(integers), tuple(twins), embedded)
+
+
+def _embedded(model: Definition, blocks: Mapping[str, Definition]) -> list[bool]:
+    """Returns for each Input whether it feeds a table's embedding, which may be inside a block."""
+    known = {
+        name: [True]
+        for name, kind in LAYER_TYPES.items()
+        if issubclass(kind, NumericEmbedding | CategoryEmbedding)
+    }
+
+    def flags(definition: Definition) -> list[bool]:
+        entries = definition.entries
+        pairs = (zip(each.inputs, known.get(each.type, ()), strict=False) for each in entries.values())
+        read = {link.layer for own in pairs for link, is_embedded in own if is_embedded}
+        return [name in read for name, entry in entries.items() if entry.type == "Input"]
+
+    while found := {
+        name: own for name, block in blocks.items() if name not in known and any(own := flags(block))
+    }:
+        known |= found
+    return flags(model)

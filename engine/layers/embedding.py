@@ -22,6 +22,13 @@ from engine.ops.tables import Sinusoids
 SEQUENCE = "a sequence of length × features"
 
 
+def look_up(table: Tensor, tokens: Tensor) -> Tensor:
+    vectors = ops.gather(table, tokens)
+    # Tokens that the network computes cannot be checked beforehand, and a kernel would only clamp them.
+    is_known = ops.where(tokens < 0, False, tokens < table.shape[0])
+    return ops.where(is_known.reshape((*tokens.shape, 1)), vectors, math.nan)
+
+
 @dataclass(eq=False)
 class Embedding(StandardLayer, family="Sequence"):
     """Looks up a learnt vector for each token: int64 (length,) gives (length, embedding_dim).
@@ -68,10 +75,7 @@ class Embedding(StandardLayer, family="Sequence"):
         return weight
 
     def forward(self, tokens: Tensor) -> Tensor:
-        vectors = ops.gather(self.weight, tokens)
-        # Tokens that the network computes cannot be checked beforehand, and a kernel would only clamp them.
-        is_known = ops.where(tokens < 0, False, tokens < self.num_embeddings)
-        vectors = ops.where(is_known.reshape((*tokens.shape, 1)), vectors, math.nan)
+        vectors = look_up(self.weight, tokens)
         if self.padding_token is None:
             return vectors
         is_padding = ops.equal(tokens, self.padding_token)

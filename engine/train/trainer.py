@@ -19,6 +19,7 @@ from engine.layers.network import Network
 from engine.layers.state import StateError, match_states
 from engine.train.augmentation import Augmenter
 from engine.train.batch_order import BatchOrder, BatchShape, Lengths
+from engine.train.binning import cut_bins
 from engine.train.early_stopping import EarlyStopping
 from engine.train.examples import BATCH_SIZE, Decoded, Examples
 from engine.train.filled_order import FilledOrder
@@ -117,6 +118,7 @@ class Trainer:
         self.step = 0
 
         self._frozen = frozen_states(network, freeze)
+        cut_bins(network, examples, self._frozen)
         params = {name: param for name, param in network.named_params() if param not in self._frozen}
         groups = groups_by_param(network, param_groups or {})
         updater = Updater(self._schedule.adapt(optimizer), params, clipping, averaging, groups)

@@ -370,6 +370,10 @@ class Task(ABC):
         """Returns the metric that a person would judge by, or the loss where that would be too noisy."""
         return "val_loss"
 
+    def steadier(self, monitor: str) -> str:
+        """Returns the metric that picks an ensemble's epoch in place of `monitor`."""
+        return monitor
+
 
 def repeated(output: Array, count: int) -> Floats:
     return np.broadcast_to(output.astype(np.float32), (count, *output.shape))

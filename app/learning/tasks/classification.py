@@ -326,6 +326,10 @@ class Classification(SingleLabelTask):
             return "val_loss"
         return "val_auc" if is_binary else "val_balanced_accuracy"
 
+    def steadier(self, monitor: str) -> str:
+        """Returns the log loss for accuracy, as members that are averaged need good odds above all."""
+        return "val_log_loss" if monitor in ("val_accuracy", "val_loss") else monitor
+
     @classmethod
     def is_only_rule(
         cls, targets: list[Column], leaking: list[Column], rest: list[Column], *, is_weighted: bool

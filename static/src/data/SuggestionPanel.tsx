@@ -21,6 +21,7 @@ import { type Task, taskView } from "../tasks/registry";
 import type { Setup } from "../training/setup";
 import { columnsOfType, listed } from "./columns";
 import { columnNames } from "./describe";
+import { EFFORTS, type Effort, EffortField } from "./EffortField";
 import { COLUMN_PICKER, type TargetChoice, TargetFields, TimingFields } from "./TargetFields";
 
 export function SuggestionPanel({
@@ -43,12 +44,14 @@ export function SuggestionPanel({
   const hasTarget = !!choice.target || !!hasNoTarget;
   const candidates = columnNames(dataset).filter((name) => !listed(choice.target).includes(name));
   const exclude = address.getAll("exclude").filter((name) => candidates.includes(name));
+  const effort = EFFORTS.find((each) => each === address.get("effort"));
   const { faults, report } = useFaults();
   const request = {
     dataset_id: dataset.id,
     ...choice,
     ...(isTimed && timing),
     ...(exclude.length > 0 && { exclude }),
+    ...(effort && { effort }),
   };
   const proposed = useQuery({ ...suggestionQuery(request), enabled: hasTarget });
   return (
@@ -89,6 +92,7 @@ export function SuggestionPanel({
           dataset={dataset}
           request={request}
           onTask={(task) => onChoose({ ...choice, task })}
+          onEffort={(effort) => change({ effort })}
         />
       ) : (
         <Text size="xs" c="dimmed">
@@ -99,8 +103,9 @@ export function SuggestionPanel({
   );
 }
 
-function describeJob({ epochs = 0, batch_size, optimizer }: Setup): string {
-  return `${counted(epochs, "epoch")} of ${optimizer?.type}, in batches of ${batch_size}`;
+function describeJob({ epochs = 0, batch_size, optimizer, folds }: Setup): string {
+  const members = folds ? `${folds} folds, each ` : "";
+  return `${members}${counted(epochs, "epoch")} of ${optimizer?.type}, in batches of ${batch_size}`;
 }
 
 function suitsBackbone(dataset: Dataset, { data }: Setup): boolean {
@@ -114,12 +119,14 @@ interface SuggestionCardProps {
   dataset: Dataset;
   request: SuggestionRequest;
   onTask: (task: Task) => void;
+  onEffort: (effort: Effort) => void;
 }
 
-function SuggestionCard({ dataset, request, onTask }: SuggestionCardProps) {
+function SuggestionCard({ dataset, request, onTask, onEffort }: SuggestionCardProps) {
   const { data: suggestion, error } = useQuery(suggestionQuery(request));
   const templates = useQuery(templatesQuery).data ?? [];
   const creation = useNewModel();
+  const { effort = "good", ...data } = request;
   const name = [dataset.name, listed(request.target).join(", ")].filter(Boolean).join(": ").slice(0, 200);
   const others = (
     <Menu width={300}>
@@ -134,7 +141,7 @@ function SuggestionCard({ dataset, request, onTask }: SuggestionCardProps) {
               creation.mutate({
                 name,
                 graph,
-                setup: { data: (suggestion?.job as Setup | undefined)?.data ?? request },
+                setup: { data: (suggestion?.job as Setup | undefined)?.data ?? data },
               })
             }
           >
@@ -163,7 +170,7 @@ function SuggestionCard({ dataset, request, onTask }: SuggestionCardProps) {
       </Stack>
     );
   }
-  const { task, other_task, template, graph, job, reasons, warnings } = suggestion;
+  const { task, other_task, template, graph, job, seconds, reasons, warnings } = suggestion;
   return (
     <Stack gap="xs" mt={4} pt="xs" style={{ borderTop: "1px solid var(--line)" }}>
       <Group gap={4} wrap="nowrap">
@@ -183,6 +190,7 @@ function SuggestionCard({ dataset, request, onTask }: SuggestionCardProps) {
           </Anchor>
         )}
       </Text>
+      <EffortField effort={effort} seconds={seconds} onChange={onEffort} />
       <ActionButton
         size="sm"
         rightSection={<IconArrowRight size={14} />}

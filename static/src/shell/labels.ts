@@ -33,7 +33,7 @@ export const LABELS = new Map([
 const TITLED =
   /^(cycle_momentum|header_row|date_order|bad_rows|bad_cells|skip_lines|unnamed_column|keep_labels)$/;
 const IN_A_GROUP =
-  /^(?:optimizer|schedule|clipping|early_stopping|augmentation|data\.preprocess\.\w+)\.(\w+)$/;
+  /^(?:optimizer|schedule|clipping|averaging|early_stopping|augmentation|data\.preprocess\.\w+)\.(\w+)$/;
 
 /** Lists the keys that a column may well be named, which count as keys only where a sentence treats them so. */
 const PLAIN_WORDS = new Map([
@@ -47,6 +47,7 @@ const PLAIN_WORDS = new Map([
   ["replicas", "Replicas"],
   ["device", "Device"],
   ["freeze", "Freeze"],
+  ["param_groups", "Layers with their own rate"],
   ["threshold", "Threshold"],
   ["positive", "Positive class"],
   ["task", "Task"],

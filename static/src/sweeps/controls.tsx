@@ -23,7 +23,8 @@ import { combinations, type Space } from "./space";
 
 const MORE_TRIALS = 10;
 /** Matches the groups of settings that the API can search too, but that no one field stands for. */
-const WHOLE_GROUPS = /^(optimizer|loss|schedule|clipping|early_stopping|augmentation|freeze|data\.exclude)$/;
+const WHOLE_GROUPS =
+  /^(optimizer|loss|schedule|clipping|averaging|early_stopping|augmentation|freeze|data\.exclude)$/;
 
 function useControl({ id }: Sweep) {
   return useMutation({

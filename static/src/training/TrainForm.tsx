@@ -35,6 +35,7 @@ import {
   suitedTo,
 } from "./form/LearningSections";
 import { ArgsSection, MoreSection, WeightsSection } from "./form/ModelSections";
+import { AveragingSection, GroupsSection } from "./form/WeightSections";
 import { jobData, jobRequest, useSetup } from "./setup";
 
 const EPOCHS = 10;
@@ -189,6 +190,8 @@ function Settings({ options, search }: { options: JobOptions; search: ReactNode 
         <OptimizerSection options={options} />
         <LossSection options={options} />
         <ScheduleSection options={options} epochs={epochs} />
+        <AveragingSection options={options} />
+        <GroupsSection options={options} />
         <StoppingSection options={options} />
         <WeightsSection />
         <ArgsSection />

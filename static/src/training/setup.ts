@@ -44,6 +44,8 @@ const SETTINGS = [
   "loss",
   "schedule",
   "clipping",
+  "averaging",
+  "param_groups",
   "early_stopping",
   "augmentation",
   "freeze",

@@ -17,6 +17,8 @@ TOKENS = RANDOM.integers(0, 30, (ROWS, 7), np.int16)
 VECTORS = RANDOM.normal(size=(ROWS, 5))
 SERIES = {"series": RANDOM.normal(size=(ROWS, 9, 2)), "y": VECTORS[:, :3]}
 ARRAYS = {
+    "table-resnet": {"numbers": VECTORS, "categories": TOKENS, "y": CLASSES},
+    "table-periodic": {"numbers": VECTORS, "y": CLASSES},
     "table-mlp": {"features": VECTORS, "y": CLASSES},
     "autoencoder": {"features": VECTORS, "y": VECTORS},
     "lstm-forecaster": SERIES,

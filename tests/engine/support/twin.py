@@ -27,6 +27,48 @@ class Function(nn.Module):
         return self.function(*inputs)
 
 
+class Curves(nn.Module):
+    """Interpolates between the running sums of the bins' vectors, which is not how the layer computes it."""
+
+    def __init__(self, config: Config, shape: Shape) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(shape[0], config["bins"], config["embedding_dim"]))
+        self.register_buffer("edges", torch.empty(shape[0], config["bins"] + 1))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        curves = []
+        for values, edges, weight in zip(x.T, self.edges, self.weight, strict=True):
+            edges = edges.unique()
+            weight = weight[: len(edges) - 1]
+            heights = torch.cat([weight.new_zeros(1, weight.shape[1]), weight.cumsum(0)]) - weight.sum(0) / 2
+            values = values.clamp(edges[0], edges[-1]).contiguous()
+            below = (torch.bucketize(values, edges) - 1).clamp(min=0)
+            above = (below + 1).clamp(max=len(weight))
+            share = (values - edges[below]) / (edges[above] - edges[below]).clamp(min=1e-30)
+            curves.append(torch.lerp(heights[below], heights[above], share[:, None]))
+        return torch.stack(curves, 1)
+
+
+class Waves(nn.Module):
+    def __init__(self, config: Config, shape: Shape) -> None:
+        super().__init__()
+        self.frequency, self.phase = (nn.Parameter(torch.empty(shape[0], config["waves"])) for _ in range(2))
+        self.weight = nn.Parameter(torch.empty(shape[0], config["waves"], config["embedding_dim"]))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        waves = torch.cos(2 * torch.pi * self.frequency * x[..., None] + self.phase)
+        return (waves[..., None] * self.weight).sum(2)
+
+
+class Scaled(nn.Module):
+    def __init__(self, config: Config, shape: Shape) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(shape[-1]))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x * self.weight
+
+
 def outputs_of(result: Any) -> list[torch.Tensor]:
     return [result] if isinstance(result, torch.Tensor) else list(result)
 
@@ -180,6 +222,10 @@ BUILDERS: dict[str, Builder] = {
         if config["kind"] == "learned"
         else Function(_add_waves)
     ),
+    "PiecewiseLinearEmbedding": Curves,
+    "PeriodicEmbedding": Waves,
+    "CategoryEmbedding": lambda config, shape: nn.Embedding(**config),
+    "LearnedScale": Scaled,
     "ApplyMask": lambda config, shape: nn.Identity(),  # The twin has no masks.
     "GlobalAvgPool": _function(lambda config, x: x.mean(tuple(range(2, x.ndim)))),
     "Mean": _function(lambda config, x: x.mean(_axis(config))),

@@ -97,6 +97,7 @@ export function trainingHyperparameters(
       ? [plain("loss.weight", { enum: [null, "balanced"] }, setup.loss?.weight)]
       : []),
     ...variantsOf("schedule", options.schedules, setup.schedule, space),
+    ...(setup.averaging ? propertiesOf("averaging", options.averaging, setup.averaging) : []),
     ...(early_stopping ? propertiesOf("early_stopping", options.early_stopping, early_stopping) : []),
     ...(augmentation || hasImages ? propertiesOf("augmentation", options.augmentation, augmentation) : []),
     ...(data && taskView(data.task).isTimed ? [plain("data.window", COUNT, data.window)] : []),

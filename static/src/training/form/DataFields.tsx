@@ -32,6 +32,9 @@ import { LossFields } from "./LearningSections";
 
 type Head = NonNullable<JobData["targets"]>[string];
 
+/** The server shares the columns out by their types among the Inputs of a network that has one of these. */
+const TABLE_EMBEDDINGS = ["PiecewiseLinearEmbedding", "PeriodicEmbedding", "CategoryEmbedding"];
+
 export function DataFields(props: DataProps) {
   const { dataset, data } = props;
   const outputs = outputsOf(useGraph());
@@ -224,7 +227,8 @@ function Inputs({ dataset, data }: DataProps) {
   const names = useInputNames(data.inputs);
   const labelled = useLabelled();
   const columns = columnNames(dataset);
-  if (names.length > 1) {
+  const isByType = useGraph().layers.some(({ type }) => TABLE_EMBEDDINGS.includes(type));
+  if (names.length > 1 && (data.inputs || !isByType)) {
     return names.map((name) => (
       <MultiSelect
         {...COLUMN_PICKER}

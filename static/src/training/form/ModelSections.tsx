@@ -60,14 +60,18 @@ function StartFrom() {
   );
 }
 
+/** Returns the path of each layer that has weights, and of each block around one. */
+export function useWeightPaths(): string[] {
+  return (useCheck().report?.layers ?? [])
+    .filter(({ parameters }) => parameters.length > 0)
+    .flatMap(({ path }) => path.split(".").map((_, index, parts) => parts.slice(0, index + 1).join(".")));
+}
+
 export function WeightsSection() {
   const [{ init_from, freeze = [], allowsRandomFrozen = false }, change] = useSetup();
   const layers = useCheck().report?.layers ?? [];
   const labelled = useLabelled();
-  // A block is frozen by its path, which each of its inner layers' begins with.
-  const paths = layers
-    .filter(({ parameters }) => parameters.length > 0)
-    .flatMap(({ path }) => path.split(".").map((_, index, parts) => parts.slice(0, index + 1).join(".")));
+  const paths = useWeightPaths();
   const frozen = freeze.filter((path) => !path.startsWith("!"));
   const spared = freeze.filter((path) => path.startsWith("!"));
   const choices = [...new Set([...paths, ...freeze.map((path) => path.replace("!", ""))])].filter(

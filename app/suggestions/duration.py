@@ -1,0 +1,39 @@
+"""Estimates how long a job trains on this machine's CPU, from its arithmetic and the machine's speed."""
+
+import functools
+import math
+import timeit
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from app.learning.draft import Json
+from engine.backends.cores import core_count
+from engine.document.report import Report
+
+# What things cost, in multiply-adds at full speed. They were fitted to the templates' measured jobs.
+_PER_MULTIPLY_ADD = 3.5  # forward, and twice backward
+_PER_ACTIVATION_BYTE = 4
+_PER_PARAMETER = 40
+_PER_EPOCH = 1e9
+_PER_JOB = 6e10
+_MAX_USEFUL_CORES = 8
+_PROBE_SIDE = 256
+
+
+@functools.cache
+def _multiply_adds_per_second() -> float:
+    matrix = np.ones((_PROBE_SIDE, _PROBE_SIDE), np.float32)
+    with threadpool_limits(1, "blas"):
+        return _PROBE_SIDE**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=20))
+
+
+def training_seconds(job: Json, report: Report, rows: int) -> int:
+    """Returns about how long a job takes on so many training rows, of a network with this report."""
+    members, batch = job.get("folds", 1), job["batch_size"]
+    parameters = sum(each.size for layer in report.layers for each in layer.parameters if each.trainable)
+    row = _PER_MULTIPLY_ADD * report.multiply_adds + _PER_ACTIVATION_BYTE * report.activation_bytes
+    own_rows = rows * (1 - 1 / members) if members > 1 and "time" not in job["data"] else rows
+    epoch = members * (own_rows * row + math.ceil(own_rows / batch) * _PER_PARAMETER * parameters)
+    work = _PER_JOB + job["epochs"] * (_PER_EPOCH + epoch / min(core_count(), _MAX_USEFUL_CORES))
+    return math.ceil(work / _multiply_adds_per_second())
