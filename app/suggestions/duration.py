@@ -35,5 +35,5 @@ def training_seconds(job: Json, report: Report, rows: int) -> int:
     row = _PER_MULTIPLY_ADD * report.multiply_adds + _PER_ACTIVATION_BYTE * report.activation_bytes
     own_rows = rows * (1 - 1 / members) if members > 1 and "time" not in job["data"] else rows
     epoch = members * (own_rows * row + math.ceil(own_rows / batch) * _PER_PARAMETER * parameters)
-    work = _PER_JOB + job["epochs"] * (_PER_EPOCH + epoch / min(core_count(), _MAX_USEFUL_CORES))
+    work: float = _PER_JOB + job["epochs"] * (_PER_EPOCH + epoch / min(core_count(), _MAX_USEFUL_CORES))
     return math.ceil(work / _multiply_adds_per_second())

@@ -45,7 +45,7 @@ class Predictor:
         limit: Limit | None = None,
         length_buckets: bool = True,
         passes: int = 1,
-        stand_ins: Mapping[Variable, Variable] | None = None,
+        stand_ins: Mapping[Tensor, Variable] | None = None,
     ) -> None:
         """Batches are made smaller to keep within `arena_bytes`, unless that would change the results.
 
@@ -59,7 +59,7 @@ class Predictor:
         arena_bytes = arena_bytes if math.isinf(arena_bytes) or not mixes_rows(network) else math.inf
         self._session = device if isinstance(device, Session) else Session(open_backend(device, threads))
         self._plan = functools.lru_cache(MAX_CACHED_PLANS)(
-            functools.partial(_compile, network, self._session, dict(stand_ins or {}), arena_bytes, max_bytes)
+            functools.partial(_compile, network, self._session, stand_ins or {}, arena_bytes, max_bytes)
         )
         self._fitting: dict[tuple[int, tuple[str, ...], Lengths], int] = {}
         self._gradient_plan = functools.lru_cache(MAX_CACHED_PLANS)(

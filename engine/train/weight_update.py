@@ -89,7 +89,7 @@ class Updater:
             }
             for name, param in params.items()
         }
-        self.averages = {
+        self.averages: dict[Tensor, Variable] = {
             param: _like(param, f"average/{name}", _copy_of(param))
             for name, param in params.items()
             if averaging

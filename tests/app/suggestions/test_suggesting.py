@@ -32,9 +32,9 @@ def suggested(dataset, **asked):
 @pytest.mark.parametrize(
     ("columns", "asked", "template", "data"),
     [
-        ({"x": X, "y": Y}, {}, "table-mlp", {"task": "classification"}),
-        ({"x": X, "review": REVIEWS, "y": NOISE}, {}, "table-mlp", {"task": "regression", "exclude": []}),
-        ({"x": X, "y": X > 0, "z": NOISE > 0}, {"target": ["y", "z"]}, "table-mlp", {"task": "multilabel"}),
+        ({"x": X, "y": Y}, {}, "table-resnet", {"task": "classification"}),
+        ({"x": X, "review": REVIEWS, "y": NOISE}, {}, "table-resnet", {"task": "regression", "exclude": []}),
+        ({"x": X, "y": X > 0, "z": NOISE > 0}, {"target": ["y", "z"]}, "table-resnet", {"task": "multilabel"}),
         ({"id": range(ROWS), "review": REVIEWS, "y": Y}, {}, "text-average", {"exclude": ["id"]}),
         ({"digit": DIGITS, "y": Y}, {}, "small-cnn", {"inputs": {"image": ["digit"]}}),
         ({"photo": PHOTOS, "y": Y}, {}, "photo-cnn", {"preprocess": {"image": {"resize": 64, "crop": 64}}}),
@@ -79,12 +79,12 @@ def labelled(*counts):
 @pytest.mark.parametrize(
     ("counts", "threshold", "monitor", "validation"),
     [
-        ((1000, 900), None, "val_accuracy", None),
+        ((1000, 900), None, "val_log_loss", None),
         ((4000, 800), None, "val_auc", None),
         ((9500, 500), "balanced", "val_auc", None),
-        ((1900, 100), "balanced", "val_loss", None),
+        ((190, 10), "balanced", "val_log_loss", None),
         ((5000, 5000, 400), "balanced", "val_balanced_accuracy", None),
-        ((100, 100), None, "val_loss", 0.2),
+        ((100, 100), None, "val_log_loss", None),
         ((6, 6), None, "val_loss", 0.25),
     ],
 )
@@ -93,6 +93,13 @@ def test_a_job_is_judged_by_its_balance_and_size(counts, threshold, monitor, val
     assert "loss" not in job
     assert [job["data"].get("threshold"), job["monitor"]] == [threshold, monitor]
     assert job["data"].get("validation") == validation
+
+
+@pytest.mark.parametrize(("rows", "monitor", "validation"), [(2000, "val_accuracy", None), (200, "val_loss", 0.2)])
+def test_a_single_network_is_judged_by_accuracy_if_it_holds_out_enough(rows, monitor, validation):
+    random = np.random.default_rng(1)
+    job = suggested(table(steps=random.normal(size=(rows, 3, 2)), y=random.choice([*"ab"], rows).tolist())).job
+    assert (job["monitor"], job["data"].get("validation")) == (monitor, validation)
 
 
 def test_numbers_are_judged_by_their_rmse_unless_an_outlier_would_rule_it():
