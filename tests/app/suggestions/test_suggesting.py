@@ -34,7 +34,12 @@ def suggested(dataset, **asked):
     [
         ({"x": X, "y": Y}, {}, "table-resnet", {"task": "classification"}),
         ({"x": X, "review": REVIEWS, "y": NOISE}, {}, "table-resnet", {"task": "regression", "exclude": []}),
-        ({"x": X, "y": X > 0, "z": NOISE > 0}, {"target": ["y", "z"]}, "table-resnet", {"task": "multilabel"}),
+        (
+            {"x": X, "y": X > 0, "z": NOISE > 0},
+            {"target": ["y", "z"]},
+            "table-resnet",
+            {"task": "multilabel"},
+        ),
         ({"id": range(ROWS), "review": REVIEWS, "y": Y}, {}, "text-average", {"exclude": ["id"]}),
         ({"digit": DIGITS, "y": Y}, {}, "small-cnn", {"inputs": {"image": ["digit"]}}),
         ({"photo": PHOTOS, "y": Y}, {}, "photo-cnn", {"preprocess": {"image": {"resize": 64, "crop": 64}}}),
@@ -95,10 +100,14 @@ def test_a_job_is_judged_by_its_balance_and_size(counts, threshold, monitor, val
     assert job["data"].get("validation") == validation
 
 
-@pytest.mark.parametrize(("rows", "monitor", "validation"), [(2000, "val_accuracy", None), (200, "val_loss", 0.2)])
+@pytest.mark.parametrize(
+    ("rows", "monitor", "validation"), [(2000, "val_accuracy", None), (200, "val_loss", 0.2)]
+)
 def test_a_single_network_is_judged_by_accuracy_if_it_holds_out_enough(rows, monitor, validation):
     random = np.random.default_rng(1)
-    job = suggested(table(steps=random.normal(size=(rows, 3, 2)), y=random.choice([*"ab"], rows).tolist())).job
+    job = suggested(
+        table(steps=random.normal(size=(rows, 3, 2)), y=random.choice([*"ab"], rows).tolist())
+    ).job
     assert (job["monitor"], job["data"].get("validation")) == (monitor, validation)
 
 

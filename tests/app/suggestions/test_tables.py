@@ -1,6 +1,5 @@
 """The network and the job that a table gets, and what they learn."""
 
-import io
 
 import numpy as np
 import onnxruntime
@@ -57,13 +56,19 @@ def test_each_kind_of_column_gets_a_branch(inputs):
 def test_an_embedding_gets_plain_numbers_and_whole_categories():
     dataset = table(rooms=COLUMNS["rooms"], area=COLUMNS["area"], y=Y)
     recipe = resolved(template_graph("table-resnet"), dataset).recipe
-    assert (recipe.input_shapes, recipe.vocabularies) == ({"numbers": (1,), "categories": (1,)}, {"categories": 4})
+    assert (recipe.input_shapes, recipe.vocabularies) == (
+        {"numbers": (1,), "categories": (1,)},
+        {"categories": 4},
+    )
 
 
 def test_an_embedding_inside_a_block_still_gets_its_columns():
     graph = template_graph("table-resnet")
     inner = [{"name": "x", "type": "Input"}, graph["layers"][1]]
-    graph["blocks"] |= {"Outer": {"layers": [inner[0], {"name": "in", "type": "Inner"}]}, "Inner": {"layers": inner}}
+    graph["blocks"] |= {
+        "Outer": {"layers": [inner[0], {"name": "in", "type": "Inner"}]},
+        "Inner": {"layers": inner},
+    }
     graph["layers"][1] = {"name": "curves", "type": "Outer"}
     dataset = table(rooms=COLUMNS["rooms"], area=COLUMNS["area"], y=Y)
     assert resolved(graph, dataset).settings.data.inputs == {"numbers": ["rooms"], "categories": ["area"]}
@@ -87,7 +92,10 @@ def test_folds_are_left_out_where_the_rows_cannot_fill_them():
     assert "folds" not in suggested(table(x=Y[:12], y=Y[12:24])).job
     days = np.datetime64("2020-01-01") + np.arange(ROWS)
     assert "folds" in suggested(table(when=days, x=COLUMNS["size"], y=Y), time="when").job
-    assert "folds" not in suggested(table(when=days[np.arange(ROWS) % 5], x=COLUMNS["size"], y=Y), time="when").job
+    assert (
+        "folds"
+        not in suggested(table(when=days[np.arange(ROWS) % 5], x=COLUMNS["size"], y=Y), time="when").job
+    )
 
 
 def test_a_quick_suggestion_learns_thresholds_categories_and_words_as_trees_do(api):
@@ -96,12 +104,19 @@ def test_a_quick_suggestion_learns_thresholds_categories_and_words_as_trees_do(a
     kind, is_praised = random.integers(0, 6, 1500), random.random(1500) < 0.5
     y = np.floor(x) % 2 + (kind % 3 == 0) + is_praised + random.normal(0, 0.2, 1500)
     fillers = (" ".join(random.choice(["a", "the", "flat", "with", "view", "door", "town"], 6)) for _ in y)
-    notes = [f"{filler} {'lovely' if flag else 'damp'}" for filler, flag in zip(fillers, is_praised, strict=True)]
-    rows = [{"x": a, "noise": b, "kind": f"k{c}", "note": d} for a, b, c, d in zip(x, noise, kind, notes, strict=True)]
+    notes = [
+        f"{filler} {'lovely' if flag else 'damp'}" for filler, flag in zip(fillers, is_praised, strict=True)
+    ]
+    rows = [
+        {"x": a, "noise": b, "kind": f"k{c}", "note": d}
+        for a, b, c, d in zip(x, noise, kind, notes, strict=True)
+    ]
     lines = [",".join(map(str, [*row.values(), value])) for row, value in zip(rows[:1000], y, strict=False)]
     dataset = api.dataset(("flats.csv", "\n".join(["x,noise,kind,note,y", *lines]).encode()))
     suggestion = api.post("/suggestions", {"dataset_id": dataset["id"], "target": "y", "effort": "quick"})
-    job = api.finish(api.create("/jobs", suggestion["job"] | {"model_id": api.model(suggestion["graph"])["id"]}))
+    job = api.finish(
+        api.create("/jobs", suggestion["job"] | {"model_id": api.model(suggestion["graph"])["id"]})
+    )
     inputs, ref = list(job["data"]["inputs"]), job["best_checkpoint_id"]
     assert inputs == ["numbers", "categories", "text"]
     reply = api.predict(ref, rows=rows[1000:], layers=inputs)
@@ -113,5 +128,7 @@ def test_a_quick_suggestion_learns_thresholds_categories_and_words_as_trees_do(a
 
     tensors = {name: reply["activations"][name] for name in inputs}
     session = onnxruntime.InferenceSession(api.download(ref, format="onnx"))
-    feeds = {name: np.array(each, "float32" if name == "numbers" else "int64") for name, each in tensors.items()}
+    feeds = {
+        name: np.array(each, "float32" if name == "numbers" else "int64") for name, each in tensors.items()
+    }
     assert_within(session.run(None, feeds)[0], api.predict(ref, tensors=tensors)["outputs"]["head"], 1e-4)
