@@ -41,8 +41,8 @@ class _Budget(NamedTuple):
 
 _BUDGETS: dict[Effort, _Budget] = {
     "quick": _Budget(4, 128, 1, 0.1, 8e-3, 1200, 1600, 2_000_000),
-    "good": _Budget(6, 192, 2, 0.15, 4e-3, 3000, 6000, 12_000_000),
-    "best": _Budget(10, 256, 2, 0.2, 3e-3, 7000, 12000, 60_000_000),
+    "good": _Budget(6, 192, 2, 0.1, 4e-3, 3000, 6000, 12_000_000),
+    "best": _Budget(10, 320, 2, 0.12, 3e-3, 5000, 9000, 40_000_000),
 }
 _BRANCHES: dict[InputKind, list[Json]] = {
     "floats": [{"name": "others", "type": "Input"}],
@@ -63,7 +63,7 @@ _TEMPLATE_BRANCHES: dict[InputKind, tuple[str, ...]] = {
 _PARAM_GROUPS = {
     "scale": {"lr_scale": 6, "weight_decay": 0},
     "curves": {"lr_scale": 2},
-    "words": {"lr_scale": 10},
+    "words": {"lr_scale": 20, "weight_decay": 0.3},
 }
 
 
