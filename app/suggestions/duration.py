@@ -28,12 +28,16 @@ def _multiply_adds_per_second() -> float:
         return _PROBE_SIDE**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=20))
 
 
-def training_seconds(job: Json, report: Report, rows: int) -> int:
-    """Returns about how long a job takes on so many training rows, of a network with this report."""
+def training_seconds(job: Json, report: Report, rows: int, *, is_frozen: bool) -> int:
+    """Returns about how long a job takes on so many training rows, of a network with this report.
+
+    If all but its head `is_frozen`, each row passes through it once, forward.
+    """
     members, batch = job.get("folds", 1), job["batch_size"]
     parameters = sum(each.size for layer in report.layers for each in layer.parameters if each.trainable)
     row = _PER_MULTIPLY_ADD * report.multiply_adds + _PER_ACTIVATION_BYTE * report.activation_bytes
     own_rows = rows * (1 - 1 / members) if members > 1 and "time" not in job["data"] else rows
     epoch = members * (own_rows * row + math.ceil(own_rows / batch) * _PER_PARAMETER * parameters)
-    work: float = _PER_JOB + job["epochs"] * (_PER_EPOCH + epoch / min(core_count(), _MAX_USEFUL_CORES))
+    shared = rows * row / _PER_MULTIPLY_ADD if is_frozen else job["epochs"] * epoch
+    work: float = _PER_JOB + job["epochs"] * _PER_EPOCH + shared / min(core_count(), _MAX_USEFUL_CORES)
     return math.ceil(work / _multiply_adds_per_second())

@@ -77,7 +77,12 @@ def suggestion_for(
     job["monitor"] = target.steadier(monitor) if "folds" in job else monitor
     rows, binding = len(done.fitted.training), resolved.recipe.binding
     seconds = {
-        effort: training_seconds({"data": each.data, **each.job}, setup(each.graph, {}, binding).report, rows)
+        effort: training_seconds(
+            {"data": each.data, **each.job},
+            setup(each.graph, {}, binding).report,
+            rows,
+            is_frozen=start is not None,
+        )
         for effort, each in drafts.items()
     }
     return Suggestion(

@@ -1,6 +1,5 @@
 """The network and the job that a table gets, and what they learn."""
 
-
 import numpy as np
 import onnxruntime
 import pytest
