@@ -5,7 +5,6 @@ from dataclasses import asdict
 from typing import Annotated, Any, Self
 from urllib.parse import quote
 
-import numpy as np
 from fastapi import File, Query, Response, UploadFile
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
@@ -26,15 +25,13 @@ from app.api.common import (
 from app.api.scoring import Scoring, Scratch, scoring_threads
 from app.checkpoints.thresholds import recipe_in_use
 from app.common.schema import Strict, Threshold
-from app.data.browsing import rows_to_json
-from app.data.dataset import Dataset
 from app.data.readers.options import ImportOptions
 from app.errors import Refusal
 from app.inference import files, scoring
+from app.inference.history import latest_rows
 from app.inference.predicting import Model
 from app.inference.uploads import Files
 from app.learning.recipe_codec import load_recipe
-from app.learning.timeline import Timeline
 
 _PREDICT = "/checkpoints/{ref}/predict"
 # Files this small are as quick as rows are, so they need not wait behind an evaluation.
@@ -107,7 +104,11 @@ class Signature(Reply):
     inputs: list[RowCell] | None = Field(description="What a raw row holds. Null without preprocessing.")
     targets: list[Predicted]
     has_heads: bool = Field(description="Whether predictions nest by output name.")
-    window: int | None = Field(description="The rows of history that a forecast needs.")
+    window: int | None = Field(description="The rows of history that a forecast reads.")
+    min_rows: int | None = Field(description="The fewest that it takes. It pads those up to the window.")
+    horizon: int | None
+    times: list[str] = Field(description="The columns that hold a forecast's time.")
+    known: list[str] = Field(description="The columns that the rows to forecast give.")
     series: list[str] = Field(description="The columns that tell a forecast's series apart.")
     dataset_id: int | None = Field(description="What it was trained on, if that was here.")
 
@@ -177,6 +178,7 @@ def get_signature(checkpoint: CheckpointDep) -> Any:
     """Returns the inputs that `predict` takes, and the outputs that it gives."""
     recipe = recipe_in_use(checkpoint)
     known = recipe.preprocessing
+    timeline = known.timeline if known else None
     return {
         "inputs": [asdict(cell) for cell in known.cells()] if known else None,
         "targets": [
@@ -190,8 +192,12 @@ def get_signature(checkpoint: CheckpointDep) -> Any:
             for name, each in (known.targets.items() if known else ())
         ],
         "has_heads": bool(known and known.has_heads),
-        "window": known.timeline.window if known and known.timeline else None,
-        "series": known.timeline.series if known and known.timeline else [],
+        "window": timeline and timeline.window,
+        "min_rows": timeline and timeline.needed_rows,
+        "horizon": timeline and timeline.horizon,
+        "times": [cell.column for cell in timeline.time_cells] if timeline else [],
+        "known": timeline.known if timeline else [],
+        "series": timeline.series if timeline else [],
         "dataset_id": recipe.holdout.dataset_id if recipe.holdout else None,
     }
 
@@ -202,8 +208,9 @@ class HistoryQuery(TextFields):
 
 class History(Reply):
     rows: list[dict[str, Any]] = Field(description="One window, earliest first, as `predict` takes it.")
+    future: list[dict[str, Any]] = Field(description="The rows to forecast, if columns are known ahead.")
     series: int
-    names: list[str] = Field(description="Of every series that is long enough for a window.")
+    names: list[str] = Field(description="Of every series that has enough history.")
 
 
 @router.get("/checkpoints/{ref}/history", response_model=History, openapi_extra=INTERNAL_ROUTE)
@@ -213,19 +220,4 @@ def get_history(bench: Bench, checkpoint: CheckpointDep, query: Annotated[Histor
     timeline = recipe.preprocessing and recipe.preprocessing.timeline
     if not timeline or recipe.holdout is None:
         raise Refusal("This checkpoint is not a forecast that was trained here, so it has no history.")
-    return latest_window(bench.library.open(recipe.holdout.dataset_id), timeline, query.series)
-
-
-def latest_window(dataset: Dataset, timeline: Timeline, series: int | None) -> dict[str, Any]:
-    steps = timeline.steps(dataset)
-    starts, sizes = timeline.histories(dataset, steps)
-    stops = (starts + sizes)[sizes >= timeline.window]
-    series = int(np.argsort(steps.moments[stops - 1], kind="stable")[-1]) if series is None else series
-    if series >= len(stops):
-        raise Refusal(f"`series` counts from 0, and the dataset has {len(stops):,} to forecast.")
-    parts = [dataset[name].texts(steps.rows[stops - 1]) for name in timeline.series]
-    return {
-        "rows": rows_to_json(dataset, steps.rows[stops[series] - timeline.window : stops[series]]),
-        "series": series,
-        "names": [" / ".join(name) for name in zip(*parts, strict=True)],
-    }
+    return latest_rows(bench.library.open(recipe.holdout.dataset_id), timeline, query.series)

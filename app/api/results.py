@@ -73,6 +73,10 @@ class ForecastQuery(OfColumn, Paging):
     series: int = Field(0, ge=0, description="A place in the reply's `series`.")
 
 
+class SeriesQuery(OfHead, Paging):
+    column: str | None = Field(None, description="By default the first that is predicted.")
+
+
 class DrawingQuery(OfHead):
     kind: Literal["predicted", "actual", "difference"] = "predicted"
     size: int = Field(256, ge=1, le=2048, description="The most pixels a side. Nothing is enlarged.")
@@ -192,11 +196,21 @@ class Moment(Reply):
     time: str | float = Field(description="A date, a number or, with no time column, the row.")
     actual: float | None
     predicted: float | None = Field(description="What was forecast for it, `ahead` steps earlier.")
+    low: float | None = Field(None, description="With `high`, that forecast's 80% band.")
+    high: float | None = None
     row: int | None = Field(description="The row that it was forecast from.")
 
 
 class Forecasts(Page[Moment]):
     series: list[dict[str, str]] = Field(description="The first 1,000 that were evaluated.")
+
+
+class SeriesScores(Reply):
+    series: dict[str, str]
+    origins: int = Field(description="The rows that it was forecast from.")
+    metrics: dict[str, float]
+    baseline: dict[str, float]
+    coverage: float | None = Field(description="The share of its actual values that lie in the band.")
 
 
 @router.get(f"{_OF_ONE}/classes", response_model=Page[ClassScores])
@@ -251,6 +265,12 @@ def list_forecasts(results: Opened, query: Annotated[ForecastQuery, Query()]) ->
     """Lists one series' forecasts, the earliest first, after some of its history."""
     head = results.head(query.output)
     return head.forecasts(query.column, query.series, query.ahead, query.offset, query.limit)
+
+
+@router.get(f"{_OF_ONE}/series", response_model=Page[SeriesScores])
+def list_series_scores(results: Opened, query: Annotated[SeriesQuery, Query()]) -> Any:
+    """Lists a forecast's scores for each series, in the order that `forecasts` numbers them."""
+    return results.head(query.output).series_scores(query.column, query.offset, query.limit)
 
 
 @router.get(

@@ -67,6 +67,9 @@ def train(
     exclude: Annotated[list[str] | None, option("exclude", "A column to leave out; may be repeated.")] = None,
     horizon: Annotated[int | None, option("horizon", "Forecast so many rows ahead.")] = None,
     effort: Annotated[str | None, option("effort", "With auto: quick, good or best.")] = None,
+    known: Annotated[
+        list[str] | None, option("known", "A column that is known ahead; may be repeated.")
+    ] = None,
     epochs: Annotated[int | None, option("epochs", "10, unless the job says otherwise.")] = None,
     batch_size: Annotated[int | None, option("batch-size", "64, unless the job says otherwise.")] = None,
     folds: Annotated[
@@ -89,7 +92,9 @@ def train(
     """Train with no server, and write a checkpoint that the workbench imports."""
     columns = target[0] if target and not target[1:] else target
     flags = _given(epochs=epochs, batch_size=batch_size, folds=folds, device=device, precision=precision)
-    flags["data"] = _given(dataset_id=0, target=columns, task=task, exclude=exclude, horizon=horizon)
+    flags["data"] = _given(
+        dataset_id=0, target=columns, task=task, exclude=exclude, horizon=horizon, known=known
+    )
     flags |= _given(optimizer=_given(lr=lr) or None)
     options = {name: value for name, _, value in (each.partition("=") for each in read or ())}
     if effort and model != SUGGESTED:

@@ -49,6 +49,11 @@ HOUR_WORDS = _words("h hr hh he hour hours time stunde uhrzeit zeit heure hora o
 MINUTE_WORDS = _words("min mm minute minutes minuto")
 EVENT_WORDS = _words("epoch created updated recorded logged at when utc")
 SLOT_WORDS = _words("season half weekday slot shift")
+PLANNED_WORDS = _words(
+    "promo promos promotion promotions onpromotion promoted discount campaign holiday holidays workingday "
+    "workday weekend planned scheduled aktion rabatt feiertag ferien ferie vacances festivo feriado promocion"
+)
+OPENING_WORDS = _words("open opened opening closed geoffnet geschlossen ouvert ferme abierto cerrado")
 LIFE_WORDS = _words("birth birthday birthdate born dob founded built")
 
 

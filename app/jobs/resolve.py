@@ -179,12 +179,18 @@ def _with_defaults(
             data, loss = data.model_copy(update=inferred), shown
         weighted[name] = WeightedLoss(taken, heads[name].weight if heads else 1.0)
     inputs = {
-        name: [each.column for each in encoder.features] for name, encoder in preprocessing.inputs.items()
+        name: list(dict.fromkeys(each.column for each in encoder.features))
+        for name, encoder in preprocessing.inputs.items()
     }
     filled = dict(data) | {"targets": heads or None, "inputs": inputs}
     if timeline := preprocessing.timeline:
         time = timeline.time.column if timeline.time else None
-        filled |= {"time": time, "window": timeline.window, "horizon": timeline.horizon}
+        filled |= {
+            "time": time,
+            "window": timeline.window,
+            "horizon": timeline.horizon,
+            "season": timeline.season,
+        }
     return ResolvedData.model_validate(filled), loss, weighted
 
 

@@ -9,10 +9,11 @@ from typing import TypeVar
 import numpy as np
 
 from app.data.codes import holds_codes
-from app.data.dataset import Column, Rows
+from app.data.dataset import Column, Dataset, Rows
 from app.errors import Refusal, listing
 from app.learning.features import (
     ArrayFeature,
+    CalendarFeature,
     CategoryFeature,
     ClassTokenFeature,
     DateFeature,
@@ -35,17 +36,20 @@ from app.learning.features.text import (
     texts_of,
 )
 from app.learning.features.tokenizer import Tokenizer, words_of
+from app.learning.forecasts.layout import FUTURE, future_readings, has_future, history_readings
 from app.learning.image_size import sized_image_feature
 from app.learning.input_encoder import InputEncoder
 from app.learning.preprocessing import Preprocessing
 from app.learning.scaling import Scaling, subsample
 from app.learning.spec import JobData, Preprocess
 from app.learning.tasks import Task
+from app.learning.timeline import Timeline
 from engine.document.signature import ModelSignature
 from engine.errors import show_shape
 
 # More columns of small integers than this are counts or pixels, not names.
 MAX_COLUMNS_WITH_LEVELS = 24
+_MAX_ONE_HOT_PER_STEP = 32  # Every step of a horizon repeats them.
 
 _Kind = TypeVar("_Kind")
 _APPLIES_TO = {
@@ -64,9 +68,10 @@ class FeatureFitter:
     rows: Rows
     """Holds the rows that training sees."""
     tasks: Collection[type[Task]]
-    window: int | None
     earlier: Preprocessing | None
     """Holds the preprocessing of the checkpoint that the job starts from. What still fits is kept."""
+    timeline: Timeline | None
+    dataset: Dataset
     warnings: list[str] = field(default_factory=list)
 
     def encoders(self) -> dict[str, InputEncoder]:
@@ -86,7 +91,7 @@ class FeatureFitter:
             features = self._with_levels(name, [self._floats(name, column, given) for column in columns])
         empty = [feature.column for feature in features if not math.prod(feature.shape)]
         # A forecast's date still orders its rows.
-        dates = {column.name for column in columns if self.window and column.type == "date"}
+        dates = {column.name for column in columns if self.timeline and column.type == "date"}
         if unused := [each for each in empty if each not in dates]:
             self.warnings.append(f"{listing(unused)} is left out, as it has nothing that recurs and varies.")
         if len(empty) == len(features):
@@ -128,15 +133,24 @@ class FeatureFitter:
             case "text":
                 return WordsFeature.fit(column, self.rows)
             case "date":
-                return DateFeature.fit(column, self.rows, trend=self.window is None)
+                return DateFeature.fit(column, self.rows, trend=self.timeline is None)
         return (NumberFeature if column.type == "number" else ArrayFeature).fit(column, self.rows, normalize)
 
     def _category(self, name: str, column: Column) -> Feature:
-        if len(counts := class_counts(column, self.rows)) <= MAX_ONE_HOT:
+        counts = class_counts(column, self.rows)
+        if self._reads_future and len(counts) > _MAX_ONE_HOT_PER_STEP:
+            return LargeCategoryFeature(
+                column.name, tuple(counts), tuple(counts.values()), code_size=CODE_SIZE
+            )
+        if len(counts) <= MAX_ONE_HOT:
             return CategoryFeature(column.name, tuple(counts))
         # An effect on the target means nothing within a window, or for one of a pair.
-        is_coded = self.window or self._is_spatial or self._has_twin(name)
+        is_coded = self.timeline or self._is_spatial or self._has_twin(name)
         return LargeCategoryFeature.of(column.name, counts, CODE_SIZE if is_coded else 0)
+
+    @property
+    def _reads_future(self) -> bool:
+        return self.timeline is not None and has_future(self.signature)
 
     @property
     def _is_spatial(self) -> bool:
@@ -148,10 +162,17 @@ class FeatureFitter:
     def _with_levels(self, name: str, features: list[Feature]) -> list[Feature]:
         """Returns the features with codes as classes and a few integers one-hot, if the shape is free."""
         declared, given = self.signature.inputs[name], self.spec.preprocess.get(name)
+        if self.timeline and self._reads_future and name == FUTURE:
+            return [
+                self._category(name, column)
+                if column.name in self.timeline.series and isinstance(feature, NumberFeature)
+                else feature
+                for feature, column in zip(features, self.columns[name], strict=True)
+            ]
         is_exact = declared is not None and math.prod(declared) == _size(features)
         has_twin = self._has_twin(name)
         is_copied = not all(task.takes_target for task in self.tasks)
-        is_special = self.window or is_copied or self.earlier or has_twin or given
+        is_special = self.timeline or is_copied or self.earlier or has_twin or given
         if is_exact or is_special or not self.spec.normalize:
             return features
         features = [
@@ -230,11 +251,33 @@ class FeatureFitter:
         return features
 
     def _encoder(self, name: str, features: list[Feature]) -> InputEncoder:
-        if self.window is None:
+        if (timeline := self.timeline) is None:
             return InputEncoder(tuple(features), _shape(name, features, self.signature.inputs[name]))
         if images := [feature.column for feature in features if feature.is_image]:
             raise Refusal(f"A forecast cannot look back on the images in {listing(images)}. Leave them out.")
-        return InputEncoder(tuple(features), (self.window, _size(features)), windowed=True)
+        if self._reads_future and name == FUTURE:
+            length, read = timeline.horizon, future_readings([*features, *self._calendar(timeline)], timeline)
+        else:
+            length, read = (
+                timeline.window,
+                history_readings(features, timeline, looks_ahead=not self._reads_future),
+            )
+        repeated, readings = zip(*read, strict=True)
+        return InputEncoder(repeated, (length, _size(repeated)), windowed=True, readings=readings)
+
+    def _calendar(self, timeline: Timeline) -> list[Feature]:
+        """Returns the feature of the times to come, if they are dates with something that recurs."""
+        if not (timeline.time and timeline.is_dated) or timeline.time.column in self.spec.exclude:
+            return []
+        old = self.earlier.inputs.get(FUTURE) if self.earlier else None
+        if old is not None:
+            return [
+                replace(each, time=timeline.time)
+                for each in old.features
+                if isinstance(each, CalendarFeature)
+            ]
+        feature = CalendarFeature.of(timeline.time, timeline.times(self.dataset, self.rows).values)
+        return [feature] if feature.parts else []
 
 
 def _only(kind: type[_Kind], old: Feature | None) -> _Kind | None:

@@ -11,6 +11,7 @@ from app.data.dataset import MISSING, Column, Dataset, Rows
 from app.errors import Refusal, listing
 from app.learning.feature_fitting import FeatureFitter
 from app.learning.features.categories import classes_of, holds_classes
+from app.learning.forecasts.layout import FUTURE, forecast_columns, has_future
 from app.learning.input_encoder import InputEncoder
 from app.learning.input_kinds import columns_by_type, takes_columns_by_type
 from app.learning.labelled_data import LabelledData
@@ -63,7 +64,9 @@ def fit(
     """
     task_specs = task_specs_by_output(spec, signature)
     tasks = {name: task_of(dataset, task_spec, spec) for name, task_spec in task_specs.items()}
-    timeline = timeline_of(dataset, spec, signature, set(tasks.values()))
+    timeline = timeline_of(
+        dataset, spec, signature, set(tasks.values()), earlier.timeline if earlier else None
+    )
     targets = {name: target_of(dataset, task_specs[name], task, timeline) for name, task in tasks.items()}
     columns = _columns_by_input(dataset, spec, signature, targets, timeline)
     labelled = LabelledData(dataset, targets.values(), timeline)
@@ -80,9 +83,8 @@ def fit(
             rows = training.steps.rows[training.history(timeline.window)]
             stepped, skips = timeline.fitted(training.steps)
             warnings += skips
-        window = timeline.window if timeline else None
         grown, notes = _with_new_categories(earlier, columns, rows, signature) if earlier else (None, [])
-        fitter = FeatureFitter(spec, signature, columns, rows, set(tasks.values()), window, grown)
+        fitter = FeatureFitter(spec, signature, columns, rows, set(tasks.values()), grown, stepped, dataset)
         return _FittedInputs(split, fitter.encoders(), stepped, warnings, notes + fitter.warnings)
 
     def fitted_to(inputs: list[Column]) -> FitResult:
@@ -98,8 +100,11 @@ def fit(
         encoded = [dataset[each.column] for encoder in encoders.values() for each in encoder.features]
         olds = earlier.targets.values() if earlier else ()
         fitted = {
-            name: target.placed(encoders).fitted(training, spec.normalize, encoded).inheriting(olds)
-            for name, target in targets.items()
+            name: target_of(dataset, task_specs[name], task, found.timeline)
+            .placed(encoders)
+            .fitted(training, spec.normalize, encoded)
+            .inheriting(olds)
+            for name, task in tasks.items()
         }
         outliers = [each for target in fitted.values() for each in target.outlier_warnings()]
         preprocessing = Preprocessing(encoders, fitted, found.timeline, has_heads=spec.targets is not None)
@@ -159,32 +164,37 @@ def _columns_by_input(
     predicted = [name for target in targets.values() for name in target.columns]
     barred = {column.name: "in `data.exclude`" for column in columns_of(dataset, spec.exclude)}
     barred |= dict.fromkeys(() if timeline else predicted, "the target")
+    reads_future = timeline is not None and has_future(signature)
+    names = [name for name in signature.inputs if not (reads_future and name == FUTURE)]
     if spec.inputs is None:
-        chosen = _default_columns(dataset, spec, signature, barred, timeline)
-    elif unfed := [name for name in signature.inputs if name not in spec.inputs]:
+        chosen = _default_columns(dataset, spec, signature, names, barred, timeline)
+    elif unfed := [name for name in names if name not in spec.inputs]:
         raise Refusal(f"`data.inputs` gives no columns for the Input {listing(unfed)}.")
     else:
-        chosen = {name: columns_of(dataset, spec.inputs[name]) for name in signature.inputs}
+        chosen = {
+            name: columns_of(dataset, spec.inputs[name]) for name in signature.inputs if name in spec.inputs
+        }
     used = {column.name for columns in chosen.values() for column in columns}
     for name in used & barred.keys():
         raise Refusal(f"`{name}` is {barred[name]}, so it cannot be in `data.inputs` too.")
-    # A forecast always sees the past of its targets.
-    next(iter(chosen.values())).extend(
-        dataset[name] for name in dict.fromkeys(predicted) if timeline and name not in used
+    if timeline is None:
+        return chosen
+    return forecast_columns(
+        dataset, timeline, chosen, reads_future=reads_future, is_default=spec.inputs is None
     )
-    return chosen
 
 
 def _default_columns(
     dataset: Dataset,
     spec: JobData,
     signature: ModelSignature,
+    inputs: list[str],
     barred: Mapping[str, str],
     timeline: Timeline | None,
 ) -> dict[str, list[Column]]:
     is_by_type = timeline is None and takes_columns_by_type(signature)
-    if len(signature.inputs) != 1 and not is_by_type:
-        raise Refusal(f"Say in `data.inputs` which columns feed each of {listing(signature.inputs)}.")
+    if len(inputs) != 1 and not is_by_type:
+        raise Refusal(f"Say in `data.inputs` which columns feed each of {listing(inputs)}.")
     # Held-out rows have no group and no counted time that training saw, so neither can teach anything.
     counter = timeline.time.column if timeline and timeline.time and timeline.time.type != "date" else None
     others = [column for column in dataset.columns if column.name not in (*barred, spec.group, counter)]
@@ -195,7 +205,7 @@ def _default_columns(
             "No column is left to learn from besides the target. For a model that learns to give its input "
             "back, set the `task` to `reconstruction`, with no `target`."
         )
-    return columns_by_type(others, signature) if is_by_type else dict.fromkeys(signature.inputs, others)
+    return columns_by_type(others, signature) if is_by_type else dict.fromkeys(inputs, others)
 
 
 def _in_one_split_only(dataset: Dataset, barred: Mapping[str, str], *, is_forecast: bool) -> set[str]:

@@ -10,10 +10,8 @@ from app.data.dataset import SECONDS_PER_DAY, Column, Rows
 from app.data.zones import Seconds, is_fixed, offsets_in
 from app.errors import Refusal, listing
 from app.learning.calendars import Calendar
-from app.learning.samples import Flags, Samples
+from app.learning.samples import NO_ROW, Flags, Samples
 from app.learning.timeline import Timeline
-
-NO_ROW = -1
 
 _COMPARED_STEPS = 64
 
@@ -38,8 +36,8 @@ def labels(timeline: Timeline, samples: Samples) -> Iterator[dict[str, Any]]:
 
 def asking_rows(timeline: Timeline, samples: Samples) -> Rows:
     """Returns by window and step the row after the history that the forecast is for, or NO_ROW."""
-    rows = _horizon(timeline, samples).rows
-    return np.where(_ends_history(timeline, samples)[:, np.newaxis], rows, NO_ROW)
+    rows = horizon_of(timeline, samples).rows
+    return np.where(ends_history(timeline, samples)[:, np.newaxis], rows, NO_ROW)
 
 
 def history_warnings(timeline: Timeline, samples: Samples) -> list[str]:
@@ -47,14 +45,18 @@ def history_warnings(timeline: Timeline, samples: Samples) -> list[str]:
     dataset, steps = samples.dataset, samples.steps
     assert steps is not None
     starts, sizes = timeline.histories(dataset, steps)
-    latest = samples[_ends_history(timeline, samples)]
+    latest = samples[ends_history(timeline, samples)]
     if not len(latest):  # These windows are scored, and their pool tells what it leaves out.
         return []
     warnings = []
-    if len(short := np.sort(steps.rows[starts[sizes < timeline.window]])):
+    if len(short := np.sort(steps.rows[starts[sizes < timeline.needed_rows]])):
+        rows = "no rows" if timeline.is_padded else f"fewer than {timeline.window:,} rows"
+        warnings.append(f"Series with {rows} of history get no forecast: {timeline.listed(dataset, short)}.")
+    if len(padded := np.sort(latest.rows[latest.depths() < timeline.window])):
+        which = f": {timeline.listed(dataset, padded)}" if timeline.series else ""
         warnings.append(
-            f"Series with fewer than {timeline.window:,} rows of history get no forecast: "
-            f"{timeline.listed(dataset, short)}."
+            f"A history of fewer than {timeline.window:,} rows is padded, so its forecast is less "
+            f"sure{which}."
         )
     asked = np.searchsorted(steps.series, steps.series[latest.picks], "right") - latest.picks - 1
     if (unanswered := asked - (asking_rows(timeline, latest) != NO_ROW).sum(axis=1)).any():
@@ -67,14 +69,14 @@ def history_warnings(timeline: Timeline, samples: Samples) -> list[str]:
     return warnings
 
 
-def _ends_history(timeline: Timeline, samples: Samples) -> Flags:
+def ends_history(timeline: Timeline, samples: Samples) -> Flags:
     assert samples.steps is not None
     starts, sizes = timeline.histories(samples.dataset, samples.steps)
     return np.isin(samples.picks, (starts + sizes - 1)[sizes > 0])
 
 
 def _written_times(timeline: Timeline, samples: Samples) -> list[list[Any]]:
-    horizon = _horizon(timeline, samples)
+    horizon = horizon_of(timeline, samples)
     if not timeline.is_dated:
         return list(horizon.times.tolist())
     column = Column("", "date", horizon.times.ravel(), offsets=horizon.offsets.ravel())
@@ -87,9 +89,9 @@ def _written_times(timeline: Timeline, samples: Samples) -> list[list[Any]]:
     return [texts[start : start + timeline.horizon] for start in range(0, len(texts), timeline.horizon)]
 
 
-def _horizon(timeline: Timeline, samples: Samples) -> Horizon:
+def horizon_of(timeline: Timeline, samples: Samples) -> Horizon:
     shape = (len(samples), timeline.horizon)
-    whole = Horizon(_rows_at(samples, timeline.future), np.zeros(shape), np.zeros(shape))
+    whole = Horizon(samples.around(timeline.future), np.zeros(shape), np.zeros(shape))
     if timeline.time is None:
         return whole
     calendars = timeline.calendars or (Calendar(timeline.step),)
@@ -110,7 +112,7 @@ def _walk(timeline: Timeline, calendar: Calendar, samples: Samples, max_delay: f
     """Returns the steps ahead: each is the next row if that is observed or on time, or else the time due."""
     dataset, windows = samples.dataset, np.arange(len(samples))
     last = timeline.times(dataset, samples.rows)
-    coming = _rows_at(samples, timeline.future)
+    coming = samples.around(timeline.future)
     if not timeline.targets:
         coming[:] = NO_ROW
     given = timeline.times(dataset, coming.ravel())
@@ -152,7 +154,7 @@ def _in_zone(calendar: Calendar, zone: str | None, due: Seconds, offsets: Second
 
 def _choices(timeline: Timeline, samples: Samples) -> Rows:
     """Returns for each window the calendar that its latest rows keep best."""
-    rows = _rows_at(samples, range(-_COMPARED_STEPS, 1))
+    rows = samples.around(range(-_COMPARED_STEPS, 1))
     windows, places = np.nonzero(rows[:, :-1] != NO_ROW)
     if not len(windows):
         return np.zeros(len(samples), np.int64)
@@ -163,16 +165,6 @@ def _choices(timeline: Timeline, samples: Samples) -> Rows:
         for each in timeline.calendars
     ]
     return np.asarray(np.argmin(misses, axis=0))
-
-
-def _rows_at(samples: Samples, offsets: range) -> Rows:
-    """Returns for each window the rows so many steps later, or NO_ROW beyond its series."""
-    steps = samples.steps
-    assert steps is not None
-    wanted = samples.picks[:, np.newaxis] + np.array(offsets)
-    places = wanted.clip(0, len(steps.rows) - 1)
-    is_own = (places == wanted) & (steps.series[places] == steps.series[samples.picks, np.newaxis])
-    return np.where(is_own, steps.rows[places], NO_ROW)
 
 
 def _offsets(column: Column) -> Seconds:

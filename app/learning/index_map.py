@@ -1,6 +1,9 @@
 """Maps the indices along an axis of inputs or outputs to those that they had in a checkpoint."""
 
+import itertools
 import math
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from app.learning.features import Feature
@@ -27,14 +30,14 @@ def value_index_map(old: InputEncoder, new: InputEncoder) -> IndexMap | None:
     """Returns where the values of a flat row of float32 were, or None for any other Input."""
     if old.vocabulary or new.vocabulary or any(len(each.shape) != 1 + each.windowed for each in (old, new)):
         return None
-    starts = {feature.column: span.start for feature, span in old.spans()}
+    starts = {key: span.start for key, (_, span) in zip(_keys(old), old.spans(), strict=True)}
     sources: list[int] = []
-    for before, feature in zip(_predecessors(old, new), new.features, strict=True):
-        if before is None:
+    for before, feature, (_, count) in zip(_predecessors(old, new), new.features, _keys(new), strict=True):
+        if before is None or (start := starts.get((before.column, count))) is None:
             sources += [NO_SOURCE] * math.prod(feature.shape)
         else:
             places = feature.sources_from(before)
-            sources += [NO_SOURCE if each == NO_SOURCE else starts[before.column] + each for each in places]
+            sources += [NO_SOURCE if each == NO_SOURCE else start + each for each in places]
     return IndexMap(tuple(sources), old.shape[-1])
 
 
@@ -46,10 +49,16 @@ def token_sources(old: InputEncoder, new: InputEncoder) -> dict[int, int]:
     return sources
 
 
+def _keys(encoder: InputEncoder) -> list[tuple[str, int]]:
+    """Returns each feature's column and how often that came before, as a forecast reads one many times."""
+    counters = defaultdict[str, Iterator[int]](itertools.count)
+    return [(each.column, next(counters[each.column])) for each in encoder.features]
+
+
 def _predecessors(old: InputEncoder, new: InputEncoder) -> list[Feature | None]:
     """Returns each feature's old one by its column's name, or else that of a vanished column in its place."""
-    by_column, names = {each.column: each for each in old.features}, {each.column for each in new.features}
-    found = [by_column.get(each.column) for each in new.features]
+    by_key, names = dict(zip(_keys(old), old.features, strict=True)), {each.column for each in new.features}
+    found = [by_key.get(key) for key in _keys(new)]
     if len(old.features) != len(new.features):
         return found
     pairs = zip(found, old.features, strict=True)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from app.data.dataset import Dataset, Rows
 from app.data.scanning import release_pages
 from app.learning.features import Feature
+from app.learning.forecasts.readings import Reading
 from app.learning.samples import Samples
 from app.learning.scaling import VALUES_IN_CACHE, Floats, allocate, blocks
 from engine.train.examples import Windows
@@ -19,22 +20,31 @@ from engine.train.examples import Windows
 
 @dataclass(frozen=True)
 class InputEncoder:
-    """Joins the features of one Input in order. For a forecast, the first axis of `shape` is the window."""
+    """Joins the features of one Input in order. For a forecast, the first axis of `shape` is time."""
 
     features: tuple[Feature, ...]
     shape: tuple[int, ...]
     windowed: bool = False
+    readings: tuple[Reading, ...] = ()
+    """Says for each feature of a forecast which rows it is read from. Release 0.1.0 stored none."""
 
     def __post_init__(self) -> None:
         if not self.shape or sum(math.prod(each.shape) for each in self.features) != math.prod(
             self._row_shape
         ):
             raise ValueError("the features do not fill the shape")
+        if len(self.readings) not in (0, len(self.features)):
+            raise ValueError("each feature needs a reading")
 
     @property
     def vocabulary(self) -> int:
         """Returns how many tokens there are, or 0 for an Input of float32."""
         return max(feature.vocabulary for feature in self.features)
+
+    @property
+    def is_future(self) -> bool:
+        """Returns whether the Input has a row for each step of a forecast's horizon, not of its window."""
+        return any(each.role not in ("past", "ahead") for each in self.readings)
 
     def encode(self, samples: Samples, scratch: Path | None = None) -> NDArray[Any] | Windows:
         if not self.windowed:

@@ -36,7 +36,7 @@ class LabelledData:
         if self.timeline is None:
             raise Refusal(f"No row{where} has a value for {listing(self._columns)}.")
         raise Refusal(
-            f"No series{where} has {self.timeline.window:,} rows of history and then "
+            f"No series{where} has {self.timeline.scored_history} and then "
             f"{self.timeline.horizon:,} "
             f"with {listing(self._columns)}. Lower `data.window` or `data.horizon`."
         )
@@ -72,7 +72,7 @@ class LabelledData:
         left_out = rows[np.sort(firsts[~np.isin(codes, series[samples.rows])])]
         if timeline.series and len(left_out):
             found.append(
-                f"Series that never have {timeline.window:,} rows of history and then {timeline.horizon:,} "
+                f"Series that never have {timeline.scored_history} and then {timeline.horizon:,} "
                 f"with {listing(self._columns)} are left out: {timeline.listed(dataset, left_out)}."
             )
         return found

@@ -155,7 +155,8 @@ class EvalSet:
 
     def baseline(self) -> Baseline:
         metrics = self.score(
-            lambda part: baseline_outputs(self._preprocessing, self._objective, self._samples[part])
+            lambda part: baseline_outputs(self._preprocessing, self._objective, self._samples[part]),
+            MetricAccumulator(self._preprocessing.uncalibrated(), self._objective),
         )
         return Baseline(baseline_name(self._preprocessing, self._objective), metrics)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,9 +15,12 @@ from app.errors import Refusal
 from app.learning.decoded import decoded_input, decoded_masks, large_columns
 from app.learning.features import Feature
 from app.learning.features.base import CellSpec
-from app.learning.horizon import NO_ROW, asking_rows, history_warnings, labels
+from app.learning.forecasts.encoding import encode_windows
+from app.learning.forecasts.known import check_known, known_warnings
+from app.learning.forecasts.lineup import Lineup
+from app.learning.horizon import asking_rows, ends_history, history_warnings, labels
 from app.learning.input_encoder import InputEncoder
-from app.learning.samples import Samples
+from app.learning.samples import NO_ROW, Samples
 from app.learning.scaling import allocate, blocks
 from app.learning.tasks import Target
 from app.learning.tasks.base import OutputColumns, Prediction
@@ -43,7 +47,9 @@ class Preprocessing:
             or (self.targets.keys() - {self._first} and not self.has_heads)
         ):
             raise ValueError("there must be an input, and a target or named heads")
-        windows = {encoder.shape[0] if encoder.windowed else None for encoder in self.inputs.values()}
+        windows = {
+            each.shape[0] if each.windowed else None for each in self.inputs.values() if not each.is_future
+        }
         windows |= {each.history for each in self.targets.values()}
         if windows != {self.timeline.window if self.timeline else None}:
             raise ValueError("a forecast has one window throughout")
@@ -63,16 +69,30 @@ class Preprocessing:
 
     def warnings(self, samples: Samples) -> list[str]:
         """Returns what to know about the answers for these samples."""
-        left_out = history_warnings(self.timeline, samples) if self.timeline else []
-        rows, is_forecast = samples.rows, self.timeline is not None
+        left_out, rows, is_forecast = list[str](), samples.rows, self.timeline is not None
+        scaled: dict[str, list[str]] = {}
         if self.timeline and samples.steps:
+            left_out = history_warnings(self.timeline, samples) + known_warnings(self.timeline, samples)
             rows = samples.steps.rows[samples.history(self.timeline.window)]
+            if self.timeline.known:
+                rows = np.union1d(
+                    rows,
+                    np.setdiff1d(
+                        asking_rows(self.timeline, samples[ends_history(self.timeline, samples)]), [NO_ROW]
+                    ),
+                )
+            scaled = {
+                name: each
+                for target in self.targets.values()
+                for name, each in target.novelty(samples).items()
+            }
         found = (
             warning
-            for feature in self.features()
+            for feature in {(each.column, each.kind): each for each in self.features()}.values()
+            if feature.column not in scaled
             for warning in feature.novelty(samples.dataset[feature.column], rows, is_forecast=is_forecast)
         )
-        return left_out + list(dict.fromkeys(found))
+        return left_out + list(dict.fromkeys([*chain(*scaled.values()), *found]))
 
     def with_threshold(self, threshold: float | None) -> Self:
         if threshold is None:
@@ -94,11 +114,22 @@ class Preprocessing:
         if self.timeline is None:
             return Samples(dataset, dataset.rows())
         latest = self.timeline.latest(dataset)
+        check_known(self.timeline, latest)
         return self.timeline.windows(dataset) if every_window else latest
 
-    def encode(self, samples: Samples) -> dict[str, NDArray[Any] | Windows]:
+    def encode(self, samples: Samples, scratch: Path | None = None) -> dict[str, NDArray[Any] | Windows]:
         """Returns the values for each Input."""
-        return {name: encoder.encode(samples) for name, encoder in self.inputs.items()}
+        if not (self.timeline and self.timeline.is_padded):
+            return {name: encoder.encode(samples, scratch) for name, encoder in self.inputs.items()}
+        lineup = Lineup.of(self.timeline, samples)
+        series = {
+            name: each
+            for target in self.targets.values()
+            for name, each in target.scaled_series(lineup).items()
+        }
+        return {
+            name: encode_windows(encoder, lineup, series, scratch) for name, encoder in self.inputs.items()
+        }
 
     def examples(
         self, samples: Samples, scratch: Path | None = None, without: Collection[str] = ()
@@ -110,11 +141,15 @@ class Preprocessing:
         large = {
             name: large_columns(encoder, samples.dataset) for name, encoder in self.inputs.items() if scratch
         }
-        inputs: dict[str, Values] = {
-            name: decoded_input(encoder, samples) if large.get(name) else encoder.encode(samples, scratch)
-            for name, encoder in self.inputs.items()
-            if name not in without or large.get(name)  # A target may copy it, and it costs nothing yet.
-        }
+        inputs: dict[str, Values] = (
+            {**self.encode(samples, scratch)}
+            if self.timeline
+            else {
+                name: decoded_input(encoder, samples) if large.get(name) else encoder.encode(samples, scratch)
+                for name, encoder in self.inputs.items()
+                if name not in without or large.get(name)  # A target may copy it, and it costs nothing yet.
+            }
+        )
         targets: dict[str, NDArray[Any] | Decoded] = {}
         for name, target in self.targets.items():
             source = None if target.copied_input is None else inputs.get(target.copied_input)

@@ -1,7 +1,7 @@
 """Reads raw input as a model's columns, whether it is JSON rows, a file's cells or a stored dataset."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -34,13 +34,11 @@ class InputReader(ColumnReader):
         values: dict[str, list[Any]] = {cell.column: [] for cell in needed}
         for index, row in enumerate(rows):
             if (names := tuple(row)) not in keys:
-                keys[names] = found = find_columns(values, names)
-                if missing := [name for name in values if name not in found]:
-                    raise Refusal(
-                        f"`{place(index)}` has no {listing(missing)}. Send null for a missing value."
-                    )
-            for name, key in keys[names].items():
-                values[name].append(row[key])
+                keys[names] = find_columns(values, names)
+            if len(found := keys[names]) < len(values) and (missing := self._lacking(row, found, values)):
+                raise Refusal(f"`{place(index)}` has no {listing(missing)}. Send null for a missing value.")
+            for name, own in values.items():
+                own.append(row[found[name]] if name in found else None)
 
         def raw_column(name: str) -> RawColumn:
             return RawColumn(lambda: [values[name]], lambda row: f"`{name}` in `{place(row)}`")
@@ -52,6 +50,17 @@ class InputReader(ColumnReader):
             placed = [(value, cell_place(row)) for row, value in enumerate(values[cell.column])]
             columns[cell.column] = nested_column(cell, placed, check_image)
         return Dataset([columns[cell.column] for cell in needed], warnings=warnings)
+
+    def _lacking(self, row: Mapping[str, Any], found: Mapping[str, str], needed: Iterable[str]) -> list[str]:
+        """Returns the columns that a row must have and does not. One to forecast needs only its time."""
+        timeline = self.preprocessing.timeline
+        if (
+            timeline
+            and timeline.is_padded
+            and all(row.get(found.get(name, "")) in (None, "") for name in timeline.targets)
+        ):
+            needed = (cell.column for cell in timeline.cells)
+        return [name for name in needed if name not in found]
 
     def file(self, raw: Dataset, place: Callable[[int], str]) -> Dataset:
         """Reads what was found in files: a table's cells as text, and images and arrays as they are."""

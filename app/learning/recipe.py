@@ -66,7 +66,10 @@ class Recipe:
     def binding(self) -> Binding:
         targets = self.preprocessing.targets if self.preprocessing else {}
         kinds = {name: target.gives for name, target in targets.items()}
-        return Binding(self.input_shapes, self.output_shapes, self.vocabularies, kinds)
+        encoders = self.preprocessing.inputs.values() if self.preprocessing else ()
+        future = next((each for each in encoders if each.is_future), None)
+        args = {"horizon": future.shape[0]} if future else {}
+        return Binding(self.input_shapes, self.output_shapes, self.vocabularies, kinds, args)
 
     @property
     def objective(self) -> Objective:

@@ -10,6 +10,8 @@ from app.data.dataset import Dataset, Rows
 
 Flags = NDArray[np.bool_]
 
+NO_ROW = -1
+
 
 @dataclass(frozen=True)
 class TimeSteps:
@@ -51,14 +53,23 @@ class Samples:
         return self.picks if self.steps is None else self.steps.rows[self.picks]
 
     def around(self, offsets: range) -> Rows:
-        """Returns for each sample the rows so many steps later."""
+        """Returns for each sample the rows so many steps later, or NO_ROW beyond its series."""
+        steps = self.steps
+        assert steps is not None
+        wanted = self.picks[:, np.newaxis] + np.array(offsets)
+        places = wanted.clip(0, len(steps.rows) - 1)
+        is_own = (places == wanted) & (steps.series[places] == steps.series[self.picks, np.newaxis])
+        return np.where(is_own, steps.rows[places], NO_ROW)
+
+    def depths(self) -> Rows:
+        """Returns for each sample how many rows its series has up to its last one."""
         assert self.steps is not None
-        return np.asarray(self.steps.rows[self.picks[:, np.newaxis] + np.array(offsets)])
+        return self.picks + 1 - np.searchsorted(self.steps.series, self.steps.series[self.picks])
 
     def history(self, window: int) -> Rows:
         """Returns the indices of the steps that some window covers, in order."""
         assert self.steps is not None
         change = np.zeros(len(self.steps.rows) + 1, np.int32)
-        change[self.picks + 1 - window] += 1
-        change[self.picks + 1] -= 1
+        np.add.at(change, self.picks + 1 - np.minimum(self.depths(), window), np.int32(1))
+        np.add.at(change, self.picks + 1, np.int32(-1))
         return np.flatnonzero(np.cumsum(change))

@@ -80,6 +80,13 @@ class JobData(TaskSpec):
         None, description="For a forecast: the rows of history that it sees."
     )
     horizon: StepCount | None = Field(None, description="For a forecast: the rows ahead that it gives.")
+    season: StepCount | None = Field(
+        None,
+        description="For a forecast: the rows after which a series repeats, or 1 for none. Found by default.",
+    )
+    known: str | list[str] | None = Field(
+        None, description="For a forecast: columns that are known ahead, which the rows to forecast give."
+    )
     normalize: Searchable[bool] = Field(
         True, description="Scale numbers and targets to mean 0 and deviation 1."
     )

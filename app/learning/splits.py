@@ -125,8 +125,7 @@ class Holdout:
         With `joins`, a year comes with the month and the day that stand beside it.
         """
         if labelled.timeline and samples.steps:
-            moments = samples.steps.moments
-            return moments[samples.picks + 1], moments[samples.picks + labelled.timeline.horizon]
+            return labelled.timeline.periods(samples)
         if self.time is None:
             return None
         time = whole_time(labelled.dataset, self.time) if joins else labelled.dataset[self.time]

@@ -47,7 +47,7 @@ def task_of(dataset: Dataset, task_spec: TaskSpec, spec: JobData) -> type[Task]:
             "`data.target` is required: name the column to predict. For a model that learns to give its "
             "input back, set the `task` to `reconstruction`."
         )
-    is_timed = bool(spec.window or spec.horizon or spec.series)
+    is_timed = bool(spec.window or spec.horizon or spec.series or spec.season or spec.known)
     task = (
         named or TASKS[implied_task(dataset, columns_of(dataset, task_spec.target), is_timed=is_timed).task]
     )

@@ -8,7 +8,7 @@ import numpy as np
 from app.data.dataset import Column, Dataset, Rows
 from app.data.date_parts import PartColumn, joined_date
 from app.data.zones import Seconds
-from app.errors import Refusal
+from app.errors import Refusal, listing
 from app.learning.calendar_choice import fit_calendars
 from app.learning.calendars import Calendar
 from app.learning.features.base import CellSpec
@@ -17,6 +17,7 @@ from app.learning.samples import Flags, Samples, TimeSteps
 from app.learning.time_of_day import TimeOfDay
 
 MAX_SERIES_NAMED = 1000
+_MAX_SEASONS_READ = 8
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,60 @@ class Timeline:
     """Gives the most by which a row of training came later than it was due."""
     date_parts: tuple[PartColumn, ...] = ()
     """Lists the date's columns, where it is kept as numbers. `time` is the first."""
+    seasons: tuple[int, ...] = (1,)
+    """Holds the rows in a season, and then in any longer one, such as the week of hourly rows."""
+    min_history: int | None = None
+    """Gives the fewest rows that a padded window has in training and scoring. Older ones are unpadded."""
+    known: tuple[str, ...] = ()
+    """Names the columns whose values the rows to forecast give."""
+    often_blank: tuple[str, ...] = ()
+    """Names those of them that had missing values in training, which a row to forecast may then have too."""
+    counts_own_steps: bool = False
+    """Tells whether the time is each series' own count, so that equal times are not the same moment."""
 
     def __post_init__(self) -> None:
-        if min(self.window, self.horizon) < 1:
-            raise ValueError("a window and a horizon have a row at least")
+        if min(self.window, self.horizon, min(self.seasons, default=0), self.scored_rows) < 1:
+            raise ValueError("a window, a horizon and a season have a row at least")
+
+    @property
+    def season(self) -> int:
+        return self.seasons[0]
+
+    @property
+    def sees_season(self) -> bool:
+        """Returns whether the series have a season, and the window holds a whole one."""
+        return 1 < self.season <= self.window
+
+    @property
+    def recent_rows(self) -> int:
+        """Returns how many of a window's latest rows give its level: about a quarter, in whole seasons."""
+        season = self.season if self.sees_season else 1
+        return max(1, self.window // 4 // season) * season
+
+    @property
+    def is_padded(self) -> bool:
+        return self.min_history is not None
+
+    @property
+    def needed_rows(self) -> int:
+        """Returns the fewest rows of history that get a forecast."""
+        return 1 if self.is_padded else self.window
+
+    @property
+    def scored_rows(self) -> int:
+        """Returns the fewest rows of history that a window has in training and scoring."""
+        return self.window if self.min_history is None else self.min_history
+
+    @property
+    def scored_history(self) -> str:
+        """Returns `scored_rows` in words, for a message."""
+        return f"{self.scored_rows:,} {'row' if self.scored_rows == 1 else 'rows'} of history"
+
+    def same_phase(self, season: int | None = None, steps: int | None = None) -> Rows:
+        """Returns for each step ahead the window's places at that point of a season, the latest first."""
+        season = season or (self.season if self.sees_season else 1)
+        latest = self.window - season + np.arange(steps or self.horizon) % season
+        return latest[:, np.newaxis] - season * np.arange(min(self.window // season, _MAX_SEASONS_READ))
 
     @property
     def past(self) -> range:
@@ -119,12 +170,16 @@ class Timeline:
     def windows(self, dataset: Dataset, known: Flags | None = None, seen: Flags | None = None) -> Samples:
         """Returns every window, or those within the `seen` rows that have a horizon of `known` rows."""
         steps = self.steps(dataset)
-        fits = steps.covering(np.ones(len(dataset), bool) if seen is None else seen, self.past)
+        unseen = np.cumsum(np.zeros(len(steps.rows), bool) if seen is None else ~seen[steps.rows])
+        places = np.arange(len(steps.rows))
+        depths = np.minimum(Samples(dataset, places, steps).depths(), self.window)
+        fits = (depths >= self.scored_rows) & (unseen == np.append(0, unseen)[places + 1 - depths])
         if known is not None:
             fits &= steps.covering(known, self.future)
         else:
             starts, sizes = self.histories(dataset, steps)
-            fits &= np.arange(len(fits)) < np.repeat(starts + sizes, np.diff(starts, append=len(fits)))
+            fits &= places < np.repeat(starts + sizes, np.diff(starts, append=len(fits)))
+            fits[(starts + sizes - 1)[sizes >= self.needed_rows]] = True
         return Samples(dataset, np.flatnonzero(fits), steps)
 
     def latest(self, dataset: Dataset) -> Samples:
@@ -134,12 +189,27 @@ class Timeline:
                 raise Refusal(f"Every row of a history needs a `{cell.column}`.")
         steps = self.steps(dataset)
         starts, sizes = self.histories(dataset, steps)
-        if (longest := sizes.max(initial=0)) < self.window:
+        if (longest := sizes.max(initial=0)) < self.needed_rows:
+            if self.is_padded:
+                raise Refusal(f"A forecast needs a history, but no row has {listing(self.targets)}.")
             named = steps.rows[starts[sizes == longest][:1]] if self.series else steps.rows[:0]
             which = f" of the series {self.listed(dataset, named)}" if len(named) else ""
             raise Refusal(f"A forecast needs {self.window:,} rows of history, but it has {longest:,}{which}.")
         order = np.minimum.reduceat(steps.rows, starts).argsort()
-        return Samples(dataset, (starts + sizes - 1)[order][sizes[order] >= self.window], steps)
+        return Samples(dataset, (starts + sizes - 1)[order][sizes[order] >= self.needed_rows], steps)
+
+    def periods(self, samples: Samples) -> tuple[Seconds, Seconds]:
+        """Returns the first and the last moment that each sample forecasts, for a split by time."""
+        steps = samples.steps
+        assert steps is not None
+        first, last = steps.moments[samples.picks + 1], steps.moments[samples.picks + self.horizon]
+        if not self.counts_own_steps:
+            return first, last
+        # Counted back from each series' end, so that all have a latest period.
+        owners = steps.series[samples.picks]
+        ends = np.full(owners.max(initial=0) + 1, -np.inf)
+        np.maximum.at(ends, owners, last)
+        return first - ends[owners], last - ends[owners]
 
     def name_of(self, dataset: Dataset, row: int) -> dict[str, str]:
         return {name: dataset[name].texts([row])[0] for name in self.series}

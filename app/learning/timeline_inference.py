@@ -1,5 +1,6 @@
 """Infers the timeline of a job's forecast from what the job asks for."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
@@ -13,6 +14,8 @@ from app.data.trends import counts_time, is_unix_time
 from app.data.words import CYCLE_WORDS, LIFE_WORDS, SLOT_WORDS, TIME_WORDS, name_words, names_a_code
 from app.errors import Refusal, listing
 from app.learning.features.base import CellSpec
+from app.learning.forecasts.layout import FUTURE, fixed_columns, has_future
+from app.learning.forecasts.seasons import find_seasons
 from app.learning.ordering import repeats
 from app.learning.samples import TimeSteps
 from app.learning.spec import JobData, listed
@@ -24,16 +27,25 @@ from engine.document.signature import ModelSignature
 
 WINDOW_PER_HORIZON = 4
 MIN_DEFAULT_WINDOW = 12
+_MIN_LONG_WINDOW, _MAX_LONG_WINDOW = 24, 512
+_SEASONS_PER_LONG_WINDOW = 14
+_RARELY = 0.01
+_MAX_SHARE_ENDING_EARLY = 0.1
 _MAX_SERIES_COLUMNS = 8
 _MIN_SERIES_ROWS = 3
 _MAX_UNTIMED_SHARE = 0.05
 
 
 def timeline_of(
-    dataset: Dataset, spec: JobData, signature: ModelSignature, tasks: set[type[Task]]
+    dataset: Dataset,
+    spec: JobData,
+    signature: ModelSignature,
+    tasks: set[type[Task]],
+    earlier: Timeline | None = None,
 ) -> Timeline | None:
+    """Returns a forecast's timeline. The `earlier` one is that of the checkpoint that the job starts from."""
     if not any(task.is_timed for task in tasks):
-        if given := [key for key in ("window", "horizon", "series") if getattr(spec, key)]:
+        if given := [key for key in ("window", "horizon", "series", "season", "known") if getattr(spec, key)]:
             names = listing(sorted(task.task for task in tasks))
             raise Refusal(f"{listing(given)} is for forecasting, but the task is {names}.")
         return None
@@ -41,13 +53,51 @@ def timeline_of(
         raise Refusal(
             "A forecast holds out the latest period: every head forecasts, and there is no `group`."
         )
-    horizon = spec.horizon or 1
-    declared = (shape[0] for shape in signature.inputs.values() if shape and len(shape) == 2)
+    timeline = with_known(dataset, order_of(dataset, spec), spec)
+    # Weights know the seasons that they were trained with.
+    is_kept = earlier and earlier.is_padded and spec.season in (None, earlier.season)
+    seasons = earlier.seasons if earlier and is_kept else find_seasons(dataset, timeline, spec.season)
+    timeline = replace(timeline, seasons=seasons, counts_own_steps=_counts_own_steps(dataset, timeline))
+    if spec.window and spec.window > (longest := np.bincount(timeline.series_of(dataset)).max()):
+        raise Refusal(
+            f"No series has {spec.window:,} rows of history. Lower `data.window` to {longest:,} or less."
+        )
+    reads_future = has_future(signature)
+    histories = (shape for name, shape in signature.inputs.items() if not (reads_future and name == FUTURE))
+    given_window = spec.window or next((shape[0] for shape in histories if shape and len(shape) == 2), 0)
+    inherited = earlier.window if earlier and earlier.horizon == timeline.horizon else 0
+    window = given_window or inherited or default_window(dataset, timeline, is_long=reads_future)
+    room = (series_length(dataset, timeline) - timeline.horizon) // 4
+    return replace(timeline, window=window, min_history=max(1, min(math.ceil(window / 4), room)))
+
+
+def with_known(dataset: Dataset, timeline: Timeline, spec: JobData) -> Timeline:
+    """Returns the timeline with the columns that are known ahead. A time or a fixed column is so anyway."""
+    columns, placing = columns_of(dataset, spec.known), {cell.column for cell in timeline.cells}
+    for column in columns:
+        if column.name in (*timeline.targets, *spec.exclude):
+            what = "the target" if column.name in timeline.targets else "in `data.exclude`"
+            raise Refusal(f"`{column.name}` is {what}, so it cannot be in `data.known` too.")
+        if column.type not in ("number", "category") and column.name not in placing:
+            raise Refusal(
+                f"A column that is known ahead has numbers or categories, but the type of `{column.name}` "
+                f"is {column.type}."
+            )
+    if not columns:
+        return timeline
+    anyway = fixed_columns(dataset, timeline) | placing
+    known = [each for each in columns if each.name not in anyway]
+    observed = np.flatnonzero(timeline.is_observed(dataset, dataset.rows()))
+    blank = (each.name for each in known if np.sum(~each.present(observed)) > _RARELY * len(observed))
+    return replace(timeline, known=tuple(each.name for each in known), often_blank=tuple(blank))
+
+
+def order_of(dataset: Dataset, spec: JobData) -> Timeline:
+    """Returns as much of the timeline as orders the rows. It has no window and no season yet."""
     series = tuple(column.name for column in columns_of(dataset, spec.series))
     task_specs = spec.targets.values() if spec.targets else [spec]
     targets = tuple(name for task_spec in task_specs for name in listed(task_spec.target))
-    timeline = Timeline(_time(dataset, spec.time), series, 1, horizon, targets=targets)
-    timeline = replace(timeline, window=spec.window or next(declared, 0) or _window(dataset, timeline))
+    timeline = Timeline(_time(dataset, spec.time), series, 1, spec.horizon or 1, targets=targets)
     others = [each for each in dataset.columns if each.name not in (*series, *targets)]
     if timeline.time:
         parts = parts_from(timeline.time.column, others)
@@ -71,11 +121,32 @@ def series_length(dataset: Dataset, timeline: Timeline) -> int:
     return int(np.median(np.bincount(series)[series]))
 
 
-def _window(dataset: Dataset, timeline: Timeline) -> int:
-    """Returns the default window, which leaves short series room for a training and a held-out horizon."""
-    usual = min(max(WINDOW_PER_HORIZON * timeline.horizon, MIN_DEFAULT_WINDOW), len(dataset) // 4)
-    room = series_length(dataset, timeline) - 2 * timeline.horizon
-    return max(1, usual if usual <= room or room < 1 else room // 2)
+def default_window(dataset: Dataset, timeline: Timeline, *, is_long: bool) -> int:
+    """Returns some horizons and seasons, but no more than half of a series, unless one season takes that.
+
+    A network that takes the window in at once can afford a long one, unlike one that steps through it.
+    """
+    season, wanted = timeline.season, WINDOW_PER_HORIZON * timeline.horizon
+    if is_long:
+        wanted = max(wanted, _MIN_LONG_WINDOW, _SEASONS_PER_LONG_WINDOW * season, 2 * timeline.seasons[-1])
+        wanted = max(min(wanted, _MAX_LONG_WINDOW), 2 * season)
+    else:
+        wanted = max(wanted, MIN_DEFAULT_WINDOW, season if season <= _MAX_LONG_WINDOW else 1)
+    room = series_length(dataset, timeline) // 2
+    return max(1, min(wanted, max(room, season)), timeline.horizon if timeline.known else 1)
+
+
+def _counts_own_steps(dataset: Dataset, timeline: Timeline) -> bool:
+    """Returns whether the series all start at 0 or 1, and many end before the longest does."""
+    if timeline.time is None or timeline.is_dated or not timeline.series:
+        return False
+    steps = timeline.ordered(dataset)
+    if not len(steps.rows):
+        return False
+    starts, sizes = timeline.histories(dataset, steps)
+    ends = steps.moments[starts + np.maximum(sizes, 1) - 1]
+    is_ragged = np.mean(ends < ends.max()) > _MAX_SHARE_ENDING_EARLY
+    return bool(is_ragged and np.isin(steps.moments[starts], (0, 1)).all())
 
 
 def series_columns(dataset: Dataset, timeline: Timeline) -> list[str]:

@@ -21,7 +21,8 @@ from app.learning.tasks import Task
 from app.learning.tasks.implied import implied_task
 from app.pretrained.backbones import HEAD_LEARNING_RATE, IMAGE_SIZE, Backbone, BackboneName, StoredBackbone
 from app.suggestions.duration import training_seconds
-from app.suggestions.validation import find_series, hold_out_more, split_by_time
+from app.suggestions.series import find_series
+from app.suggestions.validation import hold_out_more, split_by_time
 from engine.document import setup
 
 
@@ -32,6 +33,10 @@ class SuggestionRequest(TaskSpec):
     series: ColumnNames | None = None
     horizon: StepCount | None = None
     effort: Effort = Field("good", description="How much training to spend on a better model.")
+    season: StepCount | None = None
+    known: str | list[str] | None = Field(
+        None, description="For a forecast: columns that are known ahead. Found by default; `[]` means none."
+    )
     backbone: BackboneName | None = Field(None, description="For images: a fetched one to start from.")
 
 
@@ -61,7 +66,8 @@ def suggestion_for(
     (find_series if task.is_timed else split_by_time)(draft, task)
     # What orders the rows is not left out as an id. A time that was only chosen to split by may be.
     time = draft.data.get("time") if task.is_timed else request.time
-    columns = _useful_columns(draft, task, {time, *listed(draft.data.get("series"))})
+    needed = {time, *listed(draft.data.get("series")), *listed(draft.data.get("known"))}
+    columns = _useful_columns(draft, task, needed)
     drafts = {effort: _proposed(draft, effort, task, columns, start) for effort in get_args(Effort)}
     draft = drafts[request.effort]
     graph = draft.graph

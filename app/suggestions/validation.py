@@ -1,8 +1,8 @@
-"""Chooses the rows that a suggested job holds out, and the series of a forecast."""
+"""Chooses the rows that a suggested job holds out."""
 
 import numpy as np
 
-from app.data.dataset import SECONDS_PER_DAY, Dataset
+from app.data.dataset import Dataset
 from app.data.date_parts import whole_time
 from app.data.trends import followed_time
 from app.errors import listing
@@ -10,13 +10,9 @@ from app.learning.draft import JobDraft
 from app.learning.spec import JobData, listed
 from app.learning.task_inference import columns_of
 from app.learning.tasks import Task
-from app.learning.timeline import Timeline
-from app.learning.timeline_inference import series_columns, series_length, timeline_of
-from engine.document.signature import ModelSignature
 
 WANTED_VALIDATION_ROWS = 40
 MIN_VALIDATION, MAX_VALIDATION = 0.1, 0.25
-_HORIZONS = {3600: 24, SECONDS_PER_DAY: 7, 7 * SECONDS_PER_DAY: 4}
 
 
 def hold_out_more(draft: JobDraft) -> None:
@@ -63,26 +59,3 @@ def _time_to_split_by(dataset: Dataset, spec: JobData, task: type[Task]) -> str 
     return (
         time if is_early.any() and not task.is_parted_by(dataset, targets[0], rows, is_early, time) else None
     )
-
-
-def find_series(draft: JobDraft, task: type[Task]) -> None:
-    """Settles the time, the series and the horizon."""
-    dataset, data = draft.dataset, draft.data
-
-    def find_timeline() -> Timeline:
-        timeline = timeline_of(dataset, JobData(**data), ModelSignature({}, ()), {task})
-        assert timeline is not None
-        return timeline
-
-    timeline = find_timeline()
-    if not data.get("series") and (names := series_columns(dataset, timeline)):
-        data["series"] = names
-        draft.reasons.append(f"Rows share their times, so each {listing(names)} is a series.")
-        timeline = find_timeline()
-    if (time := timeline.time) and time.type != "date":
-        data["time"] = time.column
-        timeline = find_timeline()
-    if "horizon" not in data and timeline.is_dated:
-        usual = _HORIZONS.get(round(timeline.fitted(timeline.steps(dataset))[0].step), 1)
-        data["horizon"] = max(1, min(usual, series_length(dataset, timeline) // 6))
-    draft.timeline = timeline

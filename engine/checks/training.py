@@ -41,10 +41,11 @@ def reduced(template: Any) -> Network:
     drawn = build(template)
     inputs = {name: SMALL_INPUTS[len(shape)] for name, shape in drawn.input_shapes.items()}
     places = SMALL_INPUTS[3][1:] if len(drawn.output_shape()) == 3 else ()
-    return build(
-        template,
-        Binding(inputs, dict.fromkeys(ports(template).outputs, (6, *places)), dict.fromkeys(inputs, 77)),
-    )
+    args = {}
+    if "future" in inputs:  # A forecast of two targets, with three quantiles of each.
+        inputs["future"], places, args = (3, 5), (3,), {"horizon": 3}
+    outputs = dict.fromkeys(ports(template).outputs, (6, *places))
+    return build(template, Binding(inputs, outputs, dict.fromkeys(inputs, 77), args=args))
 
 
 def made_up(network: Network, rows: int) -> tuple[Examples, Objective]:

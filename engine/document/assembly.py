@@ -83,6 +83,7 @@ class Assembler:
                 }
                 self._globals = {
                     **args,
+                    **binding.args,
                     **{arg: sizes.pop() for arg, sizes in choices.items() if len(sizes) == 1},
                 }
                 parts[name] = self._part(entry, name, self._globals, (), is_real=self.is_real)

@@ -19,6 +19,8 @@ class Binding:
     outputs: Mapping[str, int | Shape] = field(default_factory=dict)
     vocabularies: Mapping[str, int] = field(default_factory=dict)
     kinds: Mapping[str, OutputKind] = field(default_factory=dict)
+    # Other args that the data settles, such as a forecast's `horizon`.
+    args: Mapping[str, int] = field(default_factory=dict)
 
     def output_shape(self, name: str) -> Shape | None:
         wanted = self.outputs.get(name)

@@ -43,6 +43,10 @@ TEMPLATES = {
     ),
     "text-cnn": ("Text CNN", "Finds phrases of three and of five words."),
     "text-transformer": ("Text transformer", "Lets the words of a text attend to one another."),
+    "forecaster": (
+        "Forecaster",
+        "Reads a series' history and what is known ahead, and gives each step to come with a band.",
+    ),
     "lstm-forecaster": ("LSTM forecaster", "Reads a window of a time series, and predicts what follows."),
     "temporal-cnn": ("Temporal CNN", "Forecasts a time series with causal, dilated convolutions."),
     "siamese": ("Siamese pair", "Compares two samples through one shared encoder."),
@@ -58,7 +62,7 @@ TEMPLATE_GROUPS = {
         "vision-transformer",
     ),
     "Classify text": ("text-average", "text-cnn", "text-transformer"),
-    "Forecast a series": ("lstm-forecaster", "temporal-cnn"),
+    "Forecast a series": ("forecaster", "lstm-forecaster", "temporal-cnn"),
     "Segment, reconstruct or compare": ("u-net", "autoencoder", "siamese"),
 }
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -43,6 +44,42 @@ class Windows:
 
     def __getitem__(self, rows: Array) -> Array:
         return np.asarray(self.table[self.starts[rows, np.newaxis] + np.arange(self.length)])
+
+
+@dataclass(frozen=True)
+class ScaledWindows(Windows):
+    """Holds windows that each have a scale of their own, and whose columns may come from different rows.
+
+    A place counts the table's values from the window's start. A window is the values at `cells`, less those
+    at `shifts`, times those at `factors`. NaN marks a missing value, which becomes 0.
+    """
+
+    cells: Array
+    """Holds a place for each of a window's rows and columns."""
+    shifts: Array
+    factors: Array
+    """These two hold a place for each column."""
+
+    def __post_init__(self) -> None:
+        reach = (
+            max(int(each.max()) for each in (self.cells, self.shifts, self.factors)) // self.table.shape[1]
+        )
+        check_row_numbers("The starts of windows", self.starts, len(self.table) - reach)
+
+    @property
+    def shape(self) -> Shape:
+        return (len(self), *self.cells.shape)
+
+    @cached_property
+    def flat(self) -> Array:
+        return self.table.reshape(-1)
+
+    def __getitem__(self, rows: Array) -> Array:
+        firsts = self.starts[rows, np.newaxis, np.newaxis] * self.table.shape[1]
+        values, shifts, factors = (
+            self.flat.take(firsts + each) for each in (self.cells, self.shifts, self.factors)
+        )
+        return np.where(np.isnan(values), 0, (values - shifts) * factors)
 
 
 @dataclass(frozen=True, eq=False)

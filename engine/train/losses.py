@@ -21,6 +21,8 @@ from engine.layers.spatial import along_channels
 from engine.train.examples import IGNORE_INDEX, check_rows
 from engine.train.settings import Settings
 
+QUANTILES = (0.1, 0.5, 0.9)
+
 
 class Loss(Settings, ABC):
     @abstractmethod
@@ -211,9 +213,28 @@ class HuberLoss(Loss):
         return ops.mean(ops.where(size < self.delta, size * size * 0.5, (size - self.delta / 2) * self.delta))
 
 
+@dataclass
+class QuantileLoss(Loss):
+    """Takes the 10%, 50% and 90% quantiles of each target along the last axis. It is the pinball loss."""
+
+    def __call__(self, output: Tensor, target: Tensor) -> Tensor:
+        error = target.reshape((*target.shape, 1)) - output
+        return ops.mean(error * (ops.constant(QUANTILES, output.dtype) - 0.5) + ops.abs(error) * 0.5)
+
+    def check_output(self, shape: Shape) -> None:
+        if len(shape) < 2 or shape[-1] != len(QUANTILES):
+            raise EngineError(
+                f"QuantileLoss needs {len(QUANTILES)} values for each target, on a last axis of their own, "
+                f"but the model gives {show_shape(shape)}."
+            )
+
+    def check_targets(self, targets: Array, shape: Shape) -> None:
+        super().check_targets(targets, shape[:-1])
+
+
 LOSSES: dict[str, type[Loss]] = {
     loss.__name__: loss
-    for loss in (CrossEntropyLoss, DiceLoss, BCEWithLogitsLoss, MSELoss, L1Loss, HuberLoss)
+    for loss in (CrossEntropyLoss, DiceLoss, BCEWithLogitsLoss, MSELoss, L1Loss, HuberLoss, QuantileLoss)
 }
 
 

@@ -11,7 +11,7 @@ from engine.core.tensor import Tensor
 from engine.core.variable import Variable
 from engine.kernels.dtypes import INT64
 from engine.train.batch_order import BatchOrder, Epoch
-from engine.train.examples import Decoded, Examples, Patched, Values, Windows
+from engine.train.examples import Decoded, Examples, Patched, ScaledWindows, Values, Windows
 
 Gather = Callable[[Tensor], Tensor]
 """Traces the values of one input or target at some places of a source's tables."""
@@ -69,6 +69,8 @@ class ResidentSource(BatchSource):
             raise TypeError("Decoded values need a StreamedSource.")
         if isinstance(values, Patched):
             return self._gather_patched(values)
+        if isinstance(values, ScaledWindows):
+            return self._gather_scaled(values)
         self.tables.append(table := self._table(values.table if isinstance(values, Windows) else values))
         if not isinstance(values, Windows):
             return lambda rows: ops.gather(table, rows)
@@ -86,5 +88,17 @@ class ResidentSource(BatchSource):
             own = ops.constant(columns, INT64)
             firsts = rows.reshape((*rows.shape, *[1] * columns.ndim)) * width
             return ops.where(own < 0, whole(rows), patch(firsts + ops.constant(columns.clip(0), INT64)))
+
+        return gather
+
+    def _gather_scaled(self, windows: ScaledWindows) -> Gather:
+        arrays = (windows.flat, windows.starts, windows.cells, windows.shifts, windows.factors)
+        table, starts, *places = variables = [self._table(each) for each in arrays]
+        self.tables += variables
+
+        def gather(rows: Tensor) -> Tensor:
+            firsts = ops.gather(starts, rows).reshape((*rows.shape, 1, 1)) * windows.table.shape[1]
+            values, shifts, factors = (ops.gather(table, firsts + each) for each in places)
+            return ops.where(ops.equal(values, values), (values - shifts) * factors, 0)
 
         return gather

@@ -79,16 +79,16 @@ def test_seattle_a_week_ahead(api):
     dataset = api.dataset(shared_file("seattle-weather.csv"))
     suggestion, job = as_suggested(api, dataset, target="temp_max", task="forecasting")
     assert (suggestion["template"], job["data"]["time"], job["data"]["horizon"]) == (
-        "lstm-forecaster",
+        "forecaster",
         "date",
         7,
     )
-    _, last_value = beside_baseline(job, "val_rmse")
-    assert api.metrics(job)[-1]["val_rmse"] < last_value
+    _, seasonal_naive = beside_baseline(job, "val_rmse")
+    assert api.metrics(job)[-1]["val_rmse"] < seasonal_naive
     again = api.evaluate(job["best_checkpoint_id"], dataset, split="validation")
     assert (again["metrics"]["rmse"], again["baseline"]["metrics"]["rmse"]) == (
         job["best_metrics"]["val_rmse"],
-        last_value,
+        seasonal_naive,
     )
 
 

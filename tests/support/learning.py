@@ -102,6 +102,20 @@ def as_stored(recipe):
     return load_recipe(json.loads(json.dumps(dump_recipe(recipe))))
 
 
+def unpadded(preprocessing, **fields):
+    """A forecast as it was stored before windows were padded and scaled: with none of the later fields."""
+    stored = dump_recipe(Recipe.bound({}, preprocessing))
+    known = stored["preprocessing"]
+    later = {"seasons", "min_history", "known", "often_blank", "counts_own_steps", "readings", "timeline"}
+    later |= {"statistics", "by_window", "has_quantiles", "stretch", "obeys_closures"}
+    for part in (known["timeline"], *known["inputs"].values(), *known["targets"].values()):
+        for key in later & part.keys():
+            del part[key]
+    for target in known["targets"].values():
+        target |= fields
+    return load_recipe(json.loads(json.dumps(stored))).preprocessing
+
+
 @dataclass
 class Trained:
     settings: ResolvedSettings

@@ -31,6 +31,9 @@ def explain_columns(subject: Subject, dataset: Dataset | None) -> tuple[list[dic
     if len(places := places_of(preprocessing)) == 1:
         return [], [f"The model reads only `{features[0].column}`, so there are no columns to tell apart."]
     pool = dataset and (timeline.windows(dataset) if timeline else Samples(dataset, dataset.rows()))
+    # A padded window would say more of its padding than of the column.
+    if timeline and pool and (is_whole := pool.depths() >= timeline.window).any():
+        pool = pool[is_whole]
     if not pool:
         return [], [
             "Columns are explained by comparison with other rows, and the training data is not here. "

@@ -103,7 +103,7 @@ def _sample(model: Model, asked: ExplainRequest, dataset: Dataset | None) -> Sam
     windows = timeline.windows(dataset)
     if not len(ending_there := windows[windows.rows == asked.row]):
         raise Refusal(
-            f"A forecast needs {timeline.window:,} rows of history, and its series has fewer up to row "
+            f"A forecast needs {timeline.scored_history}, and its series has fewer up to row "
             f"{asked.row:,}. Choose a later row."
         )
     return ending_there

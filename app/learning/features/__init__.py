@@ -2,7 +2,7 @@
 
 from app.learning.features.arrays import ArrayFeature, TokenFeature
 from app.learning.features.categories import CategoryFeature, ClassTokenFeature, LargeCategoryFeature
-from app.learning.features.dates import DateFeature
+from app.learning.features.dates import CalendarFeature, DateFeature
 from app.learning.features.images import ImageFeature
 from app.learning.features.numbers import NumberFeature
 from app.learning.features.text import TextFeature, WordsFeature
@@ -12,6 +12,7 @@ Feature = (
     | CategoryFeature
     | LargeCategoryFeature
     | DateFeature
+    | CalendarFeature
     | WordsFeature
     | ArrayFeature
     | ImageFeature
@@ -22,6 +23,7 @@ Feature = (
 
 __all__ = [
     "ArrayFeature",
+    "CalendarFeature",
     "CategoryFeature",
     "ClassTokenFeature",
     "DateFeature",

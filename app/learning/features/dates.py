@@ -1,6 +1,6 @@
 """Defines the feature of a column of dates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ DatePart = Literal["trend", "season", "weekday", "time"]
 
 _SAMPLED_ROWS = 100_000
 _SECONDS_PER_YEAR = 365.2425 * SECONDS_PER_DAY
+_MIN_YEARS = 1.5
 _DATE_WIDTHS = {"trend": 1, "season": 2, "weekday": 7, "time": 4}
 
 
@@ -67,3 +68,27 @@ class DateFeature(BaseFeature):
         periods = [_SECONDS_PER_YEAR] if part == "season" else [SECONDS_PER_DAY, SECONDS_PER_DAY / 2]
         angles = 2 * np.pi * seconds / np.array(periods)
         return np.hstack([np.sin(angles), np.cos(angles)])
+
+
+@dataclass(frozen=True)
+class CalendarFeature(DateFeature):
+    """Encodes the whole times of a forecast's steps, which may come from several columns or from none yet."""
+
+    kind: Literal["calendar"] = "calendar"  # type: ignore[assignment]
+    time: CellSpec | None = None
+
+    @classmethod
+    def of(cls, time: CellSpec, seconds: Floats) -> Self:
+        found = cls.fit(Column(time.column, "date", seconds), np.arange(len(seconds)), trend=False)
+        # Until a time of year has come twice, it would only tell the rows apart.
+        recurs = np.ptp(seconds) >= _MIN_YEARS * _SECONDS_PER_YEAR
+        return replace(
+            found, time=time, parts=tuple(each for each in found.parts if recurs or each != "season")
+        )
+
+    @property
+    def cell(self) -> CellSpec:
+        return self.time or super().cell
+
+    def refitted(self, column: Column, rows: Rows, normalize: bool) -> None:
+        """Returns nothing, since it does not encode a column."""

@@ -11,6 +11,8 @@ import numpy as np
 from app.data.dataset import Column, Dataset, Rows
 from app.errors import Refusal, listing
 from app.learning.features.base import CellSpec
+from app.learning.forecasts.lineup import Lineup
+from app.learning.forecasts.window_scaling import ScaledSeries
 from app.learning.index_map import IndexMap
 from app.learning.input_encoder import InputEncoder
 from app.learning.learner import Learner
@@ -31,7 +33,7 @@ Inputs = Mapping[str, Array]
 BINARY_LOSS = "BCEWithLogitsLoss"
 CLASS_LOSSES = ("CrossEntropyLoss", "DiceLoss")
 NUMBER_LOSSES = ("MSELoss", "L1Loss", "HuberLoss")
-LOWER_IS_BETTER = ("loss", "rmse", "mae")
+LOWER_IS_BETTER = ("loss", "rmse", "mae", "mase", "smape")
 _STEP = 1e-3  # of an output, which has a deviation of about 1
 
 TASKS: dict[str, type["Task"]] = {}
@@ -166,6 +168,14 @@ class Task(ABC):
     def history(self) -> int | None:
         """Returns how many earlier rows a sample looks back on, if it is a window of a series."""
         return None
+
+    def scaled_series(self, lineup: Lineup) -> dict[str, ScaledSeries]:
+        """Returns by column how Inputs read the target's past, if each window is scaled by itself."""
+        return {}
+
+    def novelty(self, samples: Samples) -> dict[str, list[str]]:
+        """Returns warnings for each column of `scaled_series`, in place of those of its feature."""
+        return {}
 
     @property
     def copied_input(self) -> str | None:

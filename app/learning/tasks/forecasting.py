@@ -1,103 +1,253 @@
-"""Defines forecasting, which predicts numbers for the rows to come."""
+"""Defines forecasting, which predicts numbers for the rows to come, each with an 80% band."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
-from app.data.dataset import Column
-from app.data.outliers import is_sentinel
+from app.data.dataset import Column, number_label
 from app.data.target_outliers import TargetInputs
 from app.errors import listing
-from app.learning.samples import Flags, Samples
-from app.learning.scaling import Floats, Scaling, blocks, scaled, subsample, unscaled
-from app.learning.tasks.base import Array, Prediction, TargetRequest
+from app.learning.forecasts.band import MIN_REACH, POINT_REACH, stretch_for
+from app.learning.forecasts.lineup import Lineup
+from app.learning.forecasts.proposal import propose_forecast
+from app.learning.forecasts.scores import ErrorSums, naive_errors
+from app.learning.forecasts.series_values import SeriesValues
+from app.learning.forecasts.statistics import Outlook, SeriesStatistics
+from app.learning.forecasts.window_scaling import MAX_CHANGE, ScaledSeries
+from app.learning.samples import Samples
+from app.learning.scaling import Floats, blocks
+from app.learning.tasks.base import (
+    NUMBER_LOSSES,
+    Array,
+    ExplainedOutput,
+    Inputs,
+    LossConfig,
+    OutputColumns,
+    Prediction,
+    TargetRequest,
+    Task,
+)
 from app.learning.tasks.numeric_columns import NumericColumnsTask, width_of
+from app.learning.timeline import Timeline
 
 if TYPE_CHECKING:
     from app.learning.draft import JobDraft
 
-_SAMPLED_WINDOWS = 10_000
-_LEVEL_ROWS = 5
-_MAX_JUMP = 6  # times as far as a series has come
+_NEAR_ZERO = 0.2  # of the anchor's mean error
+_SHOWN = 3
+_QUANTILE_LOSS = "QuantileLoss"
+_LOW, _MEDIAN, _HIGH = _QUANTILES = range(3)
 
 
 @dataclass(frozen=True)
 class Forecasting(NumericColumnsTask):
-    """Predicts every target of the first step ahead, then those of the second, and so on."""
+    """Predicts every target of the first step ahead, then those of the second, and so on.
+
+    Checkpoints of release 0.1.0 have no `statistics`, and so neither a band nor windows that are scaled.
+    """
 
     window: int = 1
     horizon: int = 1
     from_last: bool = False
-    """Tells whether the network gives the change from the last value, so as to follow a trend."""
+    """Tells whether outputs that are not `by_window` are the change from the last value."""
     task: Literal["forecasting"] = "forecasting"
+    timeline: Timeline | None = None
+    statistics: SeriesStatistics | None = None
+    by_window: bool = False
+    """Tells whether inputs and outputs are scaled by their own window, in place of `scaling`."""
+    has_quantiles: bool = False
+    """Tells whether the network gives three quantiles of each number, of which the median is the forecast."""
+    stretch: tuple[float, ...] = ()
+    """Holds for each number how much wider the held-out errors asked its band to be."""
+    obeys_closures: bool = True
 
-    baseline = "the last value"
+    baseline = "the seasonal naive forecast"
+    losses = (*NUMBER_LOSSES, _QUANTILE_LOSS)
     is_per_row = False
     is_timed = True
+    calibrates = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.statistics is None:
+            if self.by_window or self.has_quantiles:
+                raise ValueError("scaled windows and quantiles need the series' statistics")
+        elif self.timeline is None or np.shape(self.statistics.scaler.errors) != (self.horizon, self.size):
+            raise ValueError("the series' statistics do not fit the forecast")
+        if len(self.stretch) not in (0, self.size):
+            raise ValueError("there must be a band for each number")
+
+    # Fitting
 
     @classmethod
     def of(cls, request: TargetRequest) -> Self:
-        assert request.timeline is not None
-        return replace(super().of(request), window=request.timeline.window, horizon=request.timeline.horizon)
-
-    def _scaled_as(self, old: Self) -> Self:
-        return replace(self, scaling=old.scaling, from_last=old.from_last)
+        timeline = request.timeline
+        assert timeline is not None
+        return replace(
+            super().of(request), window=timeline.window, horizon=timeline.horizon, timeline=timeline
+        )
 
     def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
-        assert samples.steps is not None
+        assert samples.steps is not None and self.timeline is not None
         ahead = replace(samples, picks=samples.picks + self.horizon).history(self.horizon)
         rows, moments = samples.steps.rows[ahead], samples.steps.moments[ahead]
         steps, previous = samples.steps, np.arange(len(samples.dataset))
         follows = steps.series[1:] == steps.series[:-1]
         previous[steps.rows[1:][follows]] = steps.rows[:-1][follows]
-        evidence = TargetInputs(
-            [each for each in inputs if each.name not in self.sources], previous, self.window
+        others = {each.name: each for each in inputs if each.name not in self.sources}
+        evidence = TargetInputs(list(others.values()), previous, self.window)
+        pooled = self._with_statistics(samples.dataset, rows, normalize, evidence, moments)
+        statistics = SeriesStatistics.fit(self.timeline, samples, pooled._values, rows)
+        return replace(pooled, statistics=statistics, by_window=normalize)
+
+    def inheriting(self, earlier: Iterable[Task]) -> Self:
+        pointwise = (replace(old, has_quantiles=False) for old in earlier if isinstance(old, Forecasting))
+        return super().inheriting(pointwise)
+
+    def _scaled_as(self, old: Self) -> Self:
+        statistics = self.statistics
+        if statistics and old.statistics and (old.horizon, old.size) == (self.horizon, self.size):
+            statistics = statistics.inheriting(old.statistics)
+        return replace(
+            self, scaling=old.scaling, from_last=old.from_last, by_window=old.by_window, statistics=statistics
         )
-        levels = self._with_statistics(samples.dataset, rows, normalize, evidence, moments)
-        if levels.scaling is None:
-            return levels
-        some = samples[subsample(np.arange(len(samples)), _SAMPLED_WINDOWS)]
-        last = levels._last(some)
-        changes = (levels._ordinary_truth(some, last) - last).reshape(-1, self.size)
-        spread = np.sqrt(np.mean(changes**2, axis=0))
-        # Where the last value says less than the mean does, it would only be noise to cancel.
-        if np.mean((spread / levels.scaling.std) ** 2) >= 1:
-            return levels
-        scaling = Scaling((0.0,) * self.size, tuple(np.where(spread > 0, spread, 1.0).tolist()))
-        return replace(levels, scaling=scaling, from_last=True)
+
+    @property
+    def has_two_shapes(self) -> bool:
+        return True
+
+    def shaped(self, given: tuple[int, ...], loss_type: str | None) -> Self:
+        gives_three = given == (self.horizon * self.size, len(_QUANTILES))
+        return replace(self, has_quantiles=gives_three or loss_type == _QUANTILE_LOSS)
+
+    @property
+    def suited_losses(self) -> tuple[str, ...]:
+        return (_QUANTILE_LOSS,) if self.has_quantiles else NUMBER_LOSSES
+
+    # Inputs and targets
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (self.horizon * self.size,)
+        count = self.horizon * self.size
+        return (count, len(_QUANTILES)) if self.has_quantiles else (count,)
 
     @property
     def history(self) -> int:
         return self.window
 
+    def scaled_series(self, lineup: Lineup) -> dict[str, ScaledSeries]:
+        if not (self.statistics and self.by_window):
+            return {}
+        series, dataset = self.statistics.series(lineup, self._values), lineup.samples.dataset
+        ends = np.cumsum([0, *(width_of(dataset[name]) for name in self.sources)]).tolist()
+        return {name: series.part(slice(*ends[n : n + 2])) for n, name in enumerate(self.sources)}
+
+    def novelty(self, samples: Samples) -> dict[str, list[str]]:
+        """Warns only of outliers, since any level is as good as another to a window that is scaled."""
+        if not self.by_window:
+            return {}
+        lines = replace(samples, picks=samples.history(self.window))
+        values, found = self._values.at(lines, range(1)), {name: list[str]() for name in self.sources}
+        is_far = self._values.is_outlier(values, lines)
+        for place in np.flatnonzero(is_far.any(axis=(0, 1)))[:_SHOWN].tolist():
+            far = listing(
+                map(number_label, np.unique(values[..., place][is_far[..., place]]).tolist()), _SHOWN
+            )
+            found[self.sources[0]].append(
+                f"`{self.names()[place]}` has {far}, far outside training's range. The forecast takes that "
+                "as missing, but follows a series that stays at a new level."
+            )
+        return found
+
     def encode(self, samples: Samples) -> Array:
-        return self._as_outputs(
-            self._ordinary_truth(samples, self._last(samples) if self.from_last else np.array(self.mean)),
-            samples,
-        )
+        """Returns the targets as outputs. An outlier is taken for the simple forecast, or else the mean."""
+        origin, unit = self._frame(samples, self._outlook(samples))
+        truth = self._values.ordinary(samples, self._future)
+        if self.by_window:
+            changes = np.nan_to_num((truth - origin) / unit).clip(-MAX_CHANGE, MAX_CHANGE)
+        else:
+            changes = (
+                np.where(np.isnan(truth), origin if self.from_last else self.mean, truth) - origin
+            ) / unit
+        return changes.reshape(len(samples), -1).astype(np.float32)
 
     def has_outliers(self, samples: Samples) -> bool:
-        parts = (samples[block] for block in blocks(len(samples), self.shape[0]))
-        return any(self._is_outlier(self._at(part, self._future), part).any() for part in parts)
+        parts, values = (samples[block] for block in blocks(len(samples), self.shape[0])), self._values
+        return any(values.is_outlier(values.at(part, self._future), part).any() for part in parts)
+
+    # The band
+
+    def calibrated(self, outputs: Floats, encoded: Array, samples: Samples) -> Self:
+        if (outlook := self._outlook(samples)) is None:
+            return self
+        value, below, above = self._forecasts(outputs, samples, outlook)
+        errors = self._values.ordinary(samples, self._future) - self._bounded(value, samples, outlook)
+        counts = ~np.isnan(errors) & ~outlook.is_closed
+        rows = len(replace(samples, picks=samples.picks + self.horizon).history(self.horizon))
+        needed = np.maximum(-errors / below, errors / above)
+        stretch = (stretch_for(needed[..., n][counts[..., n]], rows, self.horizon) for n in range(self.size))
+        return replace(self, stretch=tuple(stretch))
+
+    def uncalibrated(self) -> Self:
+        """Returns the target that leaves the baseline as it is usually defined, closures or not."""
+        return replace(self, stretch=(), obeys_closures=False)
+
+    # Scores
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return ("mase", "smape", "mae", "rmse", "r2")
+
+    def score(self, summary: Array) -> dict[str, float]:
+        return ErrorSums.of(summary).metrics() | {"r2": super().score(summary)["r2"]}
+
+    def monitor(self, validation: Samples) -> str:
+        return "val_mase"
+
+    def baseline_name(self, loss: LossConfig) -> str:
+        return self.baseline if self._season > 1 else "the last value"
 
     def naive(self, samples: Samples) -> Floats:
-        return self._as_outputs(np.repeat(self._last(samples), self.horizon, axis=1), samples)
+        outlook = self._outlook(samples)
+        origin, unit = self._frame(samples, outlook)
+        values = self._values.seasonal_naive(samples, self._season, self.horizon)
+        if outlook and self.has_quantiles:
+            reach = POINT_REACH * outlook.unit
+            return self._as_outputs([values - reach, values, values + reach], origin, unit)
+        return self._as_outputs([values], origin, unit)
 
     def summarize(self, outputs: Floats, encoded: Array, samples: Samples) -> Array:
-        pair = (self._at(samples, self._future), self._in_range(self._forecasts(outputs, samples)))
-        return np.stack([each.reshape(-1, self.size) for each in pair], axis=1)
+        value, *band = self._answers(outputs, samples).values()
+        naive = np.broadcast_to(self._naive_errors(samples), value.shape)
+        parts = (self._values.at(samples, self._future), value, naive, *band)
+        return np.stack([each.reshape(-1, self.size) for each in parts], axis=1)
+
+    def _naive_errors(self, samples: Samples) -> Floats:
+        steps = samples.steps
+        assert steps is not None
+        first = int(np.searchsorted(steps.series, steps.series[samples.picks.min()]))
+        span = slice(first, samples.picks.max() + 1)
+        errors = naive_errors(
+            self.values_at(samples.dataset, steps.rows[span]), steps.series[span], self._season
+        )
+        return np.asarray(errors[samples.picks - first, np.newaxis])
+
+    # Predictions
 
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]:
-        forecasts = self._in_range(self._forecasts(outputs, samples))
-        if self.scalar:
-            forecasts = forecasts[:, 0, 0] if self.horizon == 1 else forecasts[:, :, 0]
-        return [{"value": value} for value in forecasts.tolist()]
+        answers = self._answers(outputs, samples)
+        shown = np.s_[:] if not self.scalar else np.s_[:, 0, 0] if self.horizon == 1 else np.s_[:, :, 0]
+        columns = (each[shown].tolist() for each in answers.values())
+        return [dict(zip(answers, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
+        return super().tabulate(predictions) | (self._bound_cells(predictions) if self.statistics else {})
+
+    @property
+    def reply_size(self) -> int:
+        return self.horizon * self.size * (len(_QUANTILES) if self.statistics else 1)
 
     @property
     def output_names(self) -> Sequence[str]:
@@ -105,93 +255,119 @@ class Forecasting(NumericColumnsTask):
 
     @classmethod
     def propose(cls, draft: "JobDraft", columns: list[Column]) -> None:
-        timeline = draft.timeline
-        assert timeline is not None
-        draft.data["exclude"] += [each.name for each in columns if each.type in ("text", "image")]
-        reason = "An LSTM reads the latest rows, and is checked on the latest period."
-        draft.use("lstm-forecaster", reason, lr=3e-3, steps=3000, epochs=range(3, 20))
-        draft.job["clipping"] = {"max_norm": 1.0}
-        ahead = draft.data.get("horizon") or timeline.horizon
-        times = listing(cell.column for cell in timeline.time_cells)
-        order = f"by {times}" if timeline.time else "as in the file"
-        rows = "the next row" if ahead == 1 else f"the next {ahead:,} rows"
-        draft.reasons.append(f"It forecasts {rows}, with the rows ordered {order}.")
+        propose_forecast(draft, columns)
+
+    # Explanations
+
+    def explained(self, focus: ExplainedOutput, outputs: Floats, inputs: Inputs) -> Floats:
+        """Returns the value with no closure imposed, since a variant may be open."""
+        outlook = self._outlook(focus.sample)
+        value = self._forecasts(outputs, focus.sample, outlook)[0]
+        value = self.uncalibrated()._bounded(value, focus.sample, outlook)
+        return value.reshape(len(outputs), -1)[:, focus.place]
+
+    def slope(self, focus: ExplainedOutput, outputs: Floats) -> Floats:
+        unit = self._frame(focus.sample, self._outlook(focus.sample))[1]
+        slope = np.zeros((1, self.shape[0], len(_QUANTILES)))
+        slope[0, focus.place, _MEDIAN] = np.broadcast_to(unit, (1, self.horizon, self.size)).flat[focus.place]
+        return slope if self.has_quantiles else slope[..., _MEDIAN]
 
     def rebased(self, outputs: Floats, samples: Samples, donors: Samples, column: str) -> Floats:
-        """Returns the outputs moved by a swap of the last value, which bypasses the network."""
-        if not self.from_last or column not in self.sources:
+        """Returns the outputs moved by a swap of the target or of a closure, which bypass the network."""
+        closures = self.statistics.closures if self.statistics else ()
+        is_closure = any(each.column == column for each in closures)
+        if not is_closure and not (column in self.sources and (self.by_window or self.from_last)):
             return outputs
-        widths = [width_of(samples.dataset[name]) for name in self.sources]
-        is_swapped = np.repeat(np.array(self.sources) == column, widths)
-        shift = (self._last(donors) - self._last(samples)) * is_swapped
-        return self._as_outputs(self._forecasts(outputs, samples) + shift, samples)
+        own, other = self._outlook(samples), self._outlook(donors)
+        origin, unit = self._frame(samples, own)
+        if own and other and is_closure:
+            new_origin, new_unit = self._frame(samples, own._replace(is_closed=other.is_closed))
+        else:
+            widths = [width_of(samples.dataset[name]) for name in self.sources]
+            is_swapped = np.repeat(np.array(self.sources) == column, widths)
+            theirs = self._frame(donors, own and other and other._replace(is_closed=own.is_closed))
+            new_origin, new_unit = (
+                np.where(is_swapped, *pair) for pair in zip(theirs, (origin, unit), strict=True)
+            )
+        return self._as_outputs([new_origin + each * new_unit for each in self._split(outputs)], origin, unit)
+
+    # From outputs to values and back
 
     @property
     def _stand_in(self) -> str:
-        return "no change" if self.from_last else "the mean"
+        return "missing"
 
     @property
     def _future(self) -> range:
         return range(1, self.horizon + 1)
 
-    def _at(self, samples: Samples, offsets: range) -> Floats:
-        values = self.values_at(samples.dataset, samples.around(offsets).ravel())
-        return values.reshape(len(samples), len(offsets), self.size)
+    @property
+    def _season(self) -> int:
+        return self.timeline.season if self.timeline else 1
 
-    def _ordinary_truth(self, samples: Samples, fill: Floats) -> Floats:
-        truth = self._at(samples, self._future)
-        return np.where(self._is_outlier(truth, samples), fill, truth)
+    @property
+    def _values(self) -> SeriesValues:
+        return SeriesValues(self.values_at, self.mean, self.limits, self.window)
 
-    def _ordinary_at(self, samples: Samples, offset: int) -> Floats:
-        values = self._at(samples, range(offset, offset + 1))
-        return np.where(self._is_outlier(values, samples), np.nan, values)
+    def _outlook(self, samples: Samples) -> Outlook | None:
+        if not (self.statistics and self.timeline):
+            return None
+        return self.statistics.outlook(Lineup.of(self.timeline, samples), self._values)
 
-    def _is_outlier(self, values: Floats, samples: Samples) -> Flags:
-        """Flags the values beyond training's fences, unless their series has moved there too."""
-        if self.limits is None:
-            return np.zeros(values.shape, bool)
-        flags = self.limits.is_outlier(values.reshape(-1, self.size)).reshape(values.shape)
-        if not (suspects := flags.any(axis=(1, 2))).any():
-            return flags
-        far, level = values[suspects], self._level(samples[suspects])
-        minimum, maximum = self.limits.least, self.limits.most
-        travelled = np.maximum(level - minimum, maximum - level)
-        has_moved = ((level < minimum) | (level > maximum)) & (np.abs(far - level) <= _MAX_JUMP * travelled)
-        # A run of sentinels, as from a broken sensor, is no new level.
-        known = [end for each in self.limits.outliers for end in (each.least, each.most)]
-        known += filter(is_sentinel, np.unique(far[far == level]).tolist())
-        flags[suspects] &= ~has_moved | np.isin(far, known)
-        return flags
+    def _frame(self, samples: Samples, outlook: Outlook | None) -> tuple[Floats, Floats]:
+        """Returns the value that an output of 0 stands for, and how much an output of 1 adds."""
+        if outlook and self.by_window:
+            return np.where(outlook.is_closed, 0.0, outlook.anchor), outlook.unit
+        origin = self._values.last(samples) if self.from_last else self._values.beyond_fences(samples)
+        mean, std = (self.scaling.mean, self.scaling.std) if self.scaling else (0.0, 1.0)
+        return np.add(origin, mean), np.array(std)
 
-    def _level(self, samples: Samples) -> Floats:
-        """Returns the median of each window's latest values."""
-        latest = np.sort(self._at(samples, range(1 - min(self.window, _LEVEL_ROWS), 1)), axis=1)
-        return np.take_along_axis(latest, np.count_nonzero(~np.isnan(latest), axis=1, keepdims=True) // 2, 1)
+    def _split(self, outputs: Floats) -> Floats:
+        """Returns the outputs by quantile, if there are several, then by sample, step and number."""
+        return np.moveaxis(outputs.reshape(len(outputs), self.horizon, self.size, -1), 3, 0).astype(
+            np.float64
+        )
 
-    def _last(self, samples: Samples) -> Floats:
-        """Returns the latest ordinary value that the window has, or else the mean."""
-        last = self._ordinary_at(samples, 0)
-        for back in range(1, self.window):
-            if not (lacking := np.isnan(last).any(axis=(1, 2))).any():
-                return last
-            earlier = self._ordinary_at(samples[lacking], -back)
-            last[lacking] = np.where(np.isnan(last[lacking]), earlier, last[lacking])
-        return np.where(np.isnan(last), self.mean, last)
+    def _as_outputs(self, values: list[Floats], origin: Floats, unit: Floats) -> Floats:
+        changes = np.stack([(each - origin) / unit for each in values], axis=3)
+        return changes.reshape(-1, *self.shape).astype(np.float32)
 
-    def _origin(self, samples: Samples) -> Floats | float:
-        """Returns what is added to the output: the last value, or a level beyond the fences."""
-        if self.from_last:
-            return self._last(samples)
-        if self.limits is None:
-            return 0.0
-        level = self._level(samples)
-        has_moved = self.limits.is_outlier(level[:, 0])[:, np.newaxis] & ~self._is_outlier(level, samples)
-        return np.where(has_moved, level - self.mean, 0.0)
+    def _forecasts(self, outputs: Floats, samples: Samples, outlook: Outlook | None) -> tuple[Floats, ...]:
+        """Returns the values and how far any band reaches below and above them before calibration."""
+        origin, unit = self._frame(samples, outlook)
+        given = self._split(outputs)
+        value = origin + given[_MEDIAN if self.has_quantiles else 0] * unit
+        if outlook is None:
+            return (value,)
+        if not self.has_quantiles:
+            return value, POINT_REACH * outlook.unit, POINT_REACH * outlook.unit
+        reaches = (given[_MEDIAN] - given[_LOW], given[_HIGH] - given[_MEDIAN])
+        return value, *(np.maximum(each * unit, MIN_REACH * outlook.unit) for each in reaches)
 
-    def _as_outputs(self, values: Floats, samples: Samples) -> Floats:
-        by_step = (values - self._origin(samples)).reshape(-1, self.size)
-        return scaled(self.scaling, by_step).reshape(len(samples), -1).astype(np.float32)
+    def _answers(self, outputs: Floats, samples: Samples) -> dict[str, Floats]:
+        outlook = self._outlook(samples)
+        value, *reaches = self._forecasts(outputs, samples, outlook)
+        value = self._bounded(value, samples, outlook)
+        if outlook and self.has_quantiles and self.obeys_closures:
+            # The median of a series that is mostly zero is zero, which a network only ever comes near.
+            is_zero = (outlook.moments.least == 0)[:, np.newaxis] & (
+                np.abs(value) < _NEAR_ZERO * outlook.unit
+            )
+            value = np.where(is_zero, 0.0, value)
+        if not reaches:
+            return {"value": value}
+        below, above = (each * np.array(self.stretch or 1.0) for each in reaches)
+        low, high = self._bounded(np.stack([value - below, value + above]), samples, outlook)
+        return {"value": value, "low": low, "high": high}
 
-    def _forecasts(self, outputs: Floats, samples: Samples) -> Floats:
-        by_step = unscaled(self.scaling, outputs.reshape(-1, self.size))
-        return by_step.reshape(len(samples), self.horizon, self.size) + self._origin(samples)
+    def _bounded(self, values: Floats, samples: Samples, outlook: Outlook | None) -> Floats:
+        """Returns the values within what each series can have. An overflow stays one, to be noticed."""
+        if not (outlook and self.statistics and self.timeline):
+            return self._in_range(values)
+        moments, ceiling = outlook.moments, np.transpose(self.ranges)[1]
+        is_signed = self.statistics.is_signed(self.timeline, samples) | (moments.least < 0)
+        floor, ceiling = np.where(is_signed, -np.inf, 0.0), np.where(moments.most > ceiling, np.inf, ceiling)
+        bounded = values.clip(floor[:, np.newaxis], ceiling[:, np.newaxis])
+        return np.where(
+            np.isinf(values), values, np.where(outlook.is_closed & self.obeys_closures, 0.0, bounded)
+        )

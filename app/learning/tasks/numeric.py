@@ -1,6 +1,7 @@
 """Defines what the tasks that estimate numbers share."""
 
 from abc import abstractmethod
+from typing import ClassVar
 
 import numpy as np
 
@@ -13,7 +14,7 @@ _ROBUST_NAMES = {"L1Loss": "the median", "HuberLoss": "the best constant"}
 
 
 class NumericTask(Task):
-    losses = NUMBER_LOSSES
+    losses: ClassVar[tuple[str, ...]] = NUMBER_LOSSES
 
     @abstractmethod
     def has_outliers(self, samples: Samples) -> bool:

@@ -163,8 +163,14 @@ class NumericColumnsTask(NumericTask):
         return self.names()
 
     def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
-        values = np.reshape([each["value"] for each in predictions], (len(predictions), -1)).T.tolist()
-        return {f"predicted {name}": each for name, each in zip(self.output_names, values, strict=True)}
+        return self._cells(predictions, "value", "predicted")
+
+    def _bound_cells(self, predictions: Sequence[Prediction]) -> OutputColumns:
+        return self._cells(predictions, "low", "low") | self._cells(predictions, "high", "high")
+
+    def _cells(self, predictions: Sequence[Prediction], key: str, title: str) -> OutputColumns:
+        values = np.reshape([each[key] for each in predictions], (len(predictions), -1)).T.tolist()
+        return {f"{title} {name}": each for name, each in zip(self.output_names, values, strict=True)}
 
 
 def width_of(column: Column) -> int:

@@ -78,11 +78,7 @@ class Regression(NumericColumnsTask, ConstantBaselineTask):
         return self.score(np.stack([self.values_at(samples.dataset, samples.rows), answers], axis=1))
 
     def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
-        cells = super().tabulate(predictions)
-        for end in ("low", "high") if self.intervals else ():
-            values = np.reshape([each[end] for each in predictions], (len(predictions), -1)).T.tolist()
-            cells |= {f"{end} {name}": each for name, each in zip(self.names(), values, strict=True)}
-        return cells
+        return super().tabulate(predictions) | (self._bound_cells(predictions) if self.intervals else {})
 
     @property
     def reply_size(self) -> int:

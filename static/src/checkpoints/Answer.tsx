@@ -5,7 +5,6 @@ import type { Signature } from "../api/types";
 import { Bars } from "../charts/Histogram";
 import { DataImage } from "../data/DataImage";
 import { formatCount, formatNumber, formatShare } from "../shell/format";
-import { Facts } from "../shell/Page";
 import { taskView } from "../tasks/registry";
 import { imageAddress, isImage } from "./rows";
 
@@ -31,7 +30,6 @@ export interface AnswerPartProps {
 }
 
 const MAX_CLASSES = 8;
-const MAX_VALUES = 24;
 
 export function headsOf(prediction: object, { targets, has_heads }: Signature): [Target, Prediction][] {
   const nested = prediction as Record<string, Prediction>;
@@ -40,22 +38,6 @@ export function headsOf(prediction: object, { targets, has_heads }: Signature): 
 
 export function loneValue({ value }: Prediction): string | undefined {
   return typeof value === "number" ? formatNumber(value, 5) : undefined;
-}
-
-/** Shows several values, each beside its name. */
-export function Values({
-  target: { columns },
-  prediction: { value },
-  isBrief,
-  nameOf,
-}: AnswerPartProps & { nameOf: (index: number) => unknown }) {
-  if (!Array.isArray(value)) return null;
-  const text = (one: number | number[]) =>
-    Array.isArray(one)
-      ? one.map((each, index) => `${columns[index]} ${formatNumber(each)}`).join(", ")
-      : formatNumber(one);
-  const shown = value.slice(0, isBrief ? MAX_VALUES : undefined);
-  return <Facts facts={shown.map((one, index) => [String(nameOf(index)), text(one)])} />;
 }
 
 export function Probabilities({ prediction: { probabilities = {} }, isBrief }: AnswerPartProps) {

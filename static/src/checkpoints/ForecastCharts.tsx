@@ -2,7 +2,7 @@ import type { Signature } from "../api/types";
 import { ForecastChart } from "../charts/ForecastChart";
 import { momentOf, timeAxis } from "../charts/times";
 import { withPoint } from "../document/numbers";
-import { headsOf } from "./Answer";
+import { headsOf, type Prediction } from "./Answer";
 import type { TypedRow } from "./rows";
 
 interface ForecastProps {
@@ -13,10 +13,9 @@ interface ForecastProps {
 
 /** Draws each forecast column, as the continuation of its history. */
 export function ForecastCharts({ history: rows, prediction, signature }: ForecastProps) {
-  // A model that has a time column lists it first.
-  const time = signature.inputs?.[0]?.column ?? "";
+  const time = signature.times[0] ?? "";
   const timeOf = (row: TypedRow) => String(row[time] ?? "").trim();
-  return headsOf(prediction, signature).flatMap(([{ columns }, { value = [], times = [] }]) => {
+  return headsOf(prediction, signature).flatMap(([{ columns }, { value = [], low, high, times = [] }]) => {
     const values = [value].flat(2);
     // Rows at the end with no target are the times to forecast.
     const hasTarget = (row: TypedRow) => columns.some((column) => String(row[column] ?? "").trim());
@@ -30,6 +29,8 @@ export function ForecastCharts({ history: rows, prediction, signature }: Forecas
       { length: history.length + values.length / columns.length },
       (_, row) => row + 1,
     );
+    const own = (all: Prediction["value"], place: number) =>
+      [all ?? []].flat(2).filter((_, index) => index % columns.length === place);
     return columns.map((column, place) => (
       <ForecastChart
         key={column}
@@ -38,7 +39,8 @@ export function ForecastCharts({ history: rows, prediction, signature }: Forecas
         history={(isTimed ? sorted : history)
           .map((row) => (row[column] ? Number(withPoint(String(row[column]))) : NaN))
           .map((y) => (Number.isFinite(y) ? y : null))}
-        forecast={values.filter((_, index) => index % columns.length === place)}
+        forecast={own(value, place)}
+        band={low === undefined ? undefined : [own(low, place), own(high, place)]}
       />
     ));
   });

@@ -1,4 +1,4 @@
-/** Shows fields for what a model reads: one row, or the history that a forecast needs. */
+/** Shows fields for what a model reads: one row, or a table of several. */
 
 import { Autocomplete, SimpleGrid, Table, Textarea, TextInput } from "@mantine/core";
 import { DataImage } from "../data/DataImage";
@@ -73,8 +73,13 @@ interface RowFieldsProps {
   onChange: (rows: TypedRow[]) => void;
 }
 
-export function RowFields({ inputs, rows, onChange }: RowFieldsProps) {
-  const field = (input: Input, index: number, labels: CellProps["labels"]) => (
+function cellField(
+  { rows, onChange }: RowFieldsProps,
+  input: Input,
+  index: number,
+  labels: CellProps["labels"],
+) {
+  return (
     <CellField
       key={input.column}
       input={input}
@@ -83,16 +88,30 @@ export function RowFields({ inputs, rows, onChange }: RowFieldsProps) {
       onChange={(value) => onChange(rows.with(index, { ...rows[index], [input.column]: value }))}
     />
   );
-  if (rows.length === 1) {
-    return (
-      <SimpleGrid cols={inputs.length > 8 ? 3 : 2} spacing="xs" style={{ alignItems: "end" }}>
-        {inputs.map((input) => field(input, 0, { label: input.column }))}
-      </SimpleGrid>
-    );
-  }
+}
+
+export function RowFields(props: RowFieldsProps) {
   return (
-    <div className="scrolls history">
-      <Table stickyHeader withRowBorders={false} aria-label="History, oldest first">
+    <SimpleGrid cols={props.inputs.length > 8 ? 3 : 2} spacing="xs" style={{ alignItems: "end" }}>
+      {props.inputs.map((input) => cellField(props, input, 0, { label: input.column }))}
+    </SimpleGrid>
+  );
+}
+
+interface RowTableProps extends RowFieldsProps {
+  label: string;
+  /** Names a row in the labels of its fields. */
+  noun: string;
+  /** Gives the first row that is shown. */
+  first?: number;
+  startsAtTop?: boolean;
+}
+
+export function RowTable(props: RowTableProps) {
+  const { inputs, rows, label, noun, first = 0, startsAtTop } = props;
+  return (
+    <div className="scrolls history" data-from-top={startsAtTop}>
+      <Table stickyHeader withRowBorders={false} aria-label={label}>
         <Table.Thead>
           <Table.Tr>
             {inputs.map(({ column }) => (
@@ -101,12 +120,12 @@ export function RowFields({ inputs, rows, onChange }: RowFieldsProps) {
           </Table.Tr>
         </Table.Thead>
         <Table.Tbody>
-          {[...rows.keys()].map((index) => (
+          {[...rows.keys()].slice(first).map((index) => (
             <Table.Tr key={index}>
               {inputs.map((input) => (
                 <Table.Td key={input.column} data-type={input.type}>
-                  {field({ ...input, classes: null }, index, {
-                    "aria-label": `${input.column}, row ${index + 1}`,
+                  {cellField(props, { ...input, classes: null }, index, {
+                    "aria-label": `${input.column}, ${noun} ${index + 1}`,
                   })}
                 </Table.Td>
               ))}

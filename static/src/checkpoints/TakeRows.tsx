@@ -8,26 +8,31 @@ import type { Signature } from "../api/types";
 import { notifyFailure } from "../shell/dialogs";
 import { historyQuery, randomRow } from "./examples";
 
+export interface Taken {
+  rows: Record<string, unknown>[];
+  future?: Record<string, unknown>[];
+  series?: number;
+}
+
 interface TakeRowsProps {
   checkpointId: number;
   datasetId: number;
   signature: Signature;
   series: number | undefined;
-  onTake: (rows: Record<string, unknown>[], series?: number) => void;
+  onTake: (taken: Taken) => void;
 }
 
 export function TakeRows({ checkpointId, datasetId, signature, series, onTake }: TakeRowsProps) {
   const { window } = signature;
   const names = useQuery({ ...historyQuery(checkpointId), enabled: signature.series.length > 0 }).data?.names;
   const taking = useMutation({
-    mutationFn: async (wanted: number | undefined) =>
+    mutationFn: async (wanted: number | undefined): Promise<Taken> =>
       window
         ? queryClient.fetchQuery(historyQuery(checkpointId, wanted))
-        : { rows: await randomRow(datasetId), series: undefined },
+        : { rows: await randomRow(datasetId) },
     onError: notifyFailure("The dataset could not be read"),
   });
-  const take = (wanted: number | undefined) =>
-    taking.mutate(wanted, { onSuccess: (taken) => onTake(taken.rows, taken.series) });
+  const take = (wanted: number | undefined) => taking.mutate(wanted, { onSuccess: (taken) => onTake(taken) });
   const Icon = window ? IconHistory : IconDice5;
   return (
     <>

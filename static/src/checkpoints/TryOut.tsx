@@ -22,9 +22,10 @@ import { Answer } from "./Answer";
 import { scriptPath } from "./actions";
 import { useEnteredSample } from "./enteredSamples";
 import { ForecastCharts } from "./ForecastCharts";
+import { ForecastFields, forecastRows, futureInputs, isFilled } from "./ForecastFields";
 import { RowFields } from "./RowFields";
 import { type Input, rowOf, type TypedRow, typedOf } from "./rows";
-import { TakeRows } from "./TakeRows";
+import { type Taken, TakeRows } from "./TakeRows";
 import { type ScoringProps, Threshold } from "./Threshold";
 
 const TYPING_PAUSE_MS = 250;
@@ -56,10 +57,18 @@ function TryOutForm({ checkpoint, signature, model }: ScoringProps & { model: Mo
   const inputs = useMemo(() => signature.inputs ?? tensorInputs(model), [signature, model]);
   const [entered, keep] = useEnteredSample(checkpoint);
   const rows = useMemo<TypedRow[]>(() => entered?.rows ?? Array(window ?? 1).fill({}), [entered, window]);
+  const future = useMemo<TypedRow[]>(
+    () => entered?.future ?? Array(signature.known.length > 0 ? (signature.horizon ?? 0) : 0).fill({}),
+    [entered, signature],
+  );
+  const sent = useMemo(
+    () => (window ? forecastRows(rows, future, signature) : rows),
+    [window, rows, future, signature],
+  );
   const [threshold, setThreshold] = useState<number>();
   const [layers, setLayers] = useState<string[]>([]);
   const body = useMemo(() => {
-    const cells = rows.map((row) => rowOf(row, inputs));
+    const cells = sent.map((row) => rowOf(row, inputs));
     const tensors = Object.fromEntries(
       Object.entries(cells[0] ?? {}).map(([name, sample]) => [name, [sample]]),
     );
@@ -68,10 +77,10 @@ function TryOutForm({ checkpoint, signature, model }: ScoringProps & { model: Mo
       threshold,
       layers: layers.length > 0 ? layers : undefined,
     };
-  }, [rows, inputs, signature, threshold, layers]);
+  }, [sent, inputs, signature, threshold, layers]);
   const isWhole = inputs.every(({ column, type }) => !["image", "array"].includes(type) || rows[0]?.[column]);
   const { faults, report } = useFaults();
-  const isBegun = faults.length === 0 && isWhole && rows.every((row) => Object.values(row).some(Boolean));
+  const isBegun = faults.length === 0 && isWhole && rows.filter(isFilled).length >= (signature.min_rows ?? 1);
   const [asked] = useDebouncedValue(isBegun ? body : undefined, TYPING_PAUSE_MS);
   const result = useQuery({
     queryKey: ["prediction", checkpoint.id, asked],
@@ -84,11 +93,15 @@ function TryOutForm({ checkpoint, signature, model }: ScoringProps & { model: Mo
     staleTime: Number.POSITIVE_INFINITY,
     gcTime: 0,
   });
-  function take(items: Record<string, unknown>[], series?: number) {
-    const typed = items.map((item) =>
-      Object.fromEntries(inputs.map(({ column }) => [column, typedOf(item[column])])),
-    );
-    keep({ rows: typed, taken: items[0], series });
+  function take(taken: Taken) {
+    const typed = (items: Taken["rows"], fields: Input[]) =>
+      items.map((item) => Object.fromEntries(fields.map(({ column }) => [column, typedOf(item[column])])));
+    keep({
+      rows: typed(taken.rows, inputs),
+      future: taken.future?.length ? typed(taken.future, futureInputs(inputs, signature)) : undefined,
+      taken: taken.rows[0],
+      series: taken.series,
+    });
   }
   const actions = (
     <>
@@ -119,11 +132,17 @@ function TryOutForm({ checkpoint, signature, model }: ScoringProps & { model: Mo
             </Text>
           )}
           <FaultScope value={report}>
-            <RowFields
-              inputs={inputs}
-              rows={rows}
-              onChange={(changed) => keep({ rows: changed, series: entered?.series })}
-            />
+            {window ? (
+              <ForecastFields
+                inputs={inputs}
+                signature={signature}
+                rows={rows}
+                future={future}
+                onChange={(changed) => keep({ ...changed, series: entered?.series })}
+              />
+            ) : (
+              <RowFields inputs={inputs} rows={rows} onChange={(changed) => keep({ rows: changed })} />
+            )}
           </FaultScope>
           <SimpleGrid cols={2} spacing="xs" pt="xs" style={{ borderTop: "1px solid var(--line)" }}>
             <LookInside model={model} value={layers} onChange={setLayers} />
@@ -158,7 +177,7 @@ function TryOutForm({ checkpoint, signature, model }: ScoringProps & { model: Mo
             <Stack gap="sm" aria-live="polite" aria-busy={isStale}>
               {window && (
                 <ForecastCharts
-                  history={rows}
+                  history={sent}
                   prediction={result.data.predictions?.[0] ?? {}}
                   signature={signature}
                 />

@@ -7,6 +7,8 @@ import type { TypedRow } from "./rows";
 
 export interface EnteredSample {
   rows: TypedRow[];
+  /** Holds the rows to forecast, where columns are known ahead. */
+  future?: TypedRow[];
   /** Holds the dataset's row that `rows` was taken from, until it is edited. */
   taken?: Record<string, unknown>;
   series?: number;

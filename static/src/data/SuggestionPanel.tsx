@@ -39,6 +39,9 @@ export function SuggestionPanel({
     time: address.get("time") ?? undefined,
     horizon: Number(address.get("horizon")) || undefined,
     series: series.length > 1 ? series : series[0],
+    season: Number(address.get("season")) || undefined,
+    // An empty list is a choice too, and leaves no trace of its own in the address.
+    known: address.has("knows") ? address.getAll("known") : undefined,
   };
   const { isTimed, hasNoTarget } = taskView(choice.task);
   const hasTarget = !!choice.target || !!hasNoTarget;
@@ -62,12 +65,17 @@ export function SuggestionPanel({
           <FaultScope value={report}>
             <TimingFields
               dataset={dataset}
-              timing={timing}
+              timing={{
+                ...timing,
+                known: timing.known ?? (proposed.data?.job as Setup | undefined)?.data?.known,
+              }}
+              targets={listed(choice.target)}
               usualHorizon={proposed.data && ((proposed.data.job as Setup).data?.horizon ?? 1)}
               noSeries="Automatic"
               onChange={(changed) => {
-                const { horizon, ...columns } = { ...timing, ...changed };
-                change({ ...columns, horizon: horizon?.toString() });
+                const { horizon, season, ...columns } = { ...timing, ...changed };
+                const knows = columns.known && "chosen";
+                change({ ...columns, knows, horizon: horizon?.toString(), season: season?.toString() });
               }}
             />
           </FaultScope>

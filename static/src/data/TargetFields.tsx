@@ -67,13 +67,14 @@ export function TargetFields({
   );
 }
 
-type Timing = Pick<JobData, "time" | "horizon" | "series">;
+type Timing = Pick<JobData, "time" | "horizon" | "series" | "known" | "season">;
 
 export function TimingFields({
   dataset,
   timing,
   onChange,
   usualHorizon,
+  targets,
   noSeries = "One series",
   children,
 }: {
@@ -82,6 +83,7 @@ export function TimingFields({
   onChange: (change: Timing) => void;
   /** Gives the rows ahead where none are typed, once that is known. */
   usualHorizon: number | null | undefined;
+  targets: string[];
   /** Says what it means to name no series. */
   noSeries?: string;
   children?: ReactNode;
@@ -111,6 +113,23 @@ export function TimingFields({
         data={columnNames(dataset)}
         value={listed(timing.series)}
         onChange={(names) => onChange({ series: packed(names) })}
+      />
+      <SettingField<number>
+        label="Rows in a season"
+        schema={COUNT}
+        placeholder="Automatic"
+        value={timing.season}
+        onChange={(season) => onChange({ season })}
+      />
+      <MultiSelect
+        {...COLUMN_PICKER}
+        {...labelled("Known ahead")}
+        className="whole-row"
+        description="Columns whose coming values you can give, such as promotions, holidays or opening."
+        placeholder={listed(timing.known).length > 0 ? undefined : "None"}
+        data={columnsOfType(dataset, "number", "category").filter((name) => !targets.includes(name))}
+        value={listed(timing.known)}
+        onChange={(known) => onChange({ known })}
       />
       {children}
     </SimpleGrid>

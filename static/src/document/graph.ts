@@ -200,14 +200,20 @@ export function partnersOf(graph: Graph, layer: Layer): Layer[] {
   return graph.layers.filter((other) => other !== layer && (other.share ?? other.name) === owner);
 }
 
+/** A forecast fills an Input of this name by itself, with a row for each step ahead. */
+export const FUTURE = "future";
+
 /**
- * Returns whether an arg only stands in for what data would give: `outputs`, `vocabulary`, or an Input's
- * `<name>_shape`.
+ * Returns whether an arg only stands in for what data would give: `outputs`, `vocabulary`, an Input's
+ * `<name>_shape`, or the `horizon` of a model with a future Input.
  */
 export function isStandIn(graph: Graph, arg: string): boolean {
   return (
     ["outputs", "vocabulary"].includes(arg) ||
-    graph.layers.some(({ name, type }) => type === "Input" && arg === `${name}_shape`)
+    graph.layers.some(
+      ({ name, type }) =>
+        type === "Input" && (arg === `${name}_shape` || (arg === "horizon" && name === FUTURE)),
+    )
   );
 }
 

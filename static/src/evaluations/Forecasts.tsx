@@ -68,6 +68,9 @@ export function Forecasts(subject: EvaluatedHead) {
                     color: 0,
                     x,
                     y: items.map(({ predicted }) => predicted),
+                    range: items.some(({ low }) => low != null)
+                      ? [items.map(({ low }) => low ?? null), items.map(({ high }) => high ?? null)]
+                      : undefined,
                   },
                 ]}
               />
@@ -92,6 +95,7 @@ export function WindowCharts({ head, example }: { head: Head; example: Example }
         axis={axisOf(example.times ?? [], head)}
         history={own(example.history)}
         forecast={own(example.predicted)}
+        band={example.low ? [own(example.low), own(example.high)] : undefined}
         actual={own(example.actual)}
       />
     );

@@ -60,7 +60,7 @@ export function Residuals(subject: EvaluatedHead) {
               <div className="plots">
                 <Plot
                   title="Predicted against actual"
-                  note={`R² ${formatNumber(r2)}`}
+                  note={head.horizon ? "" : `R² ${formatNumber(r2)}`}
                   x={{ label: "Actual", range: both }}
                   y={{ label: "Predicted", range: both }}
                   guide={[

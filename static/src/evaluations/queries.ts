@@ -9,6 +9,7 @@ export type EvaluationRequest = Schemas["EvaluationRequest"];
 export type Head = Schemas["EvaluatedHead"];
 export type Example = Schemas["EvaluatedRow"];
 export type ClassScores = Schemas["ClassScores"];
+export type SeriesScores = Schemas["SeriesScores"];
 export type RowFilter = NonNullable<QueryOf<"/api/evaluations/{evaluation_id}/rows">>;
 
 /** Names one head of a finished evaluation. */
@@ -102,6 +103,11 @@ export const forecastsQuery = resultsOf<
   OfColumn & { series: number; limit: number; offset: number },
   Schemas["Forecasts"]
 >("forecasts", (options) => api.GET("/api/evaluations/{evaluation_id}/forecasts", options));
+
+export const seriesQuery = resultsOf<
+  { column?: string; limit: number },
+  { items: SeriesScores[]; total: number }
+>("series", (options) => api.GET("/api/evaluations/{evaluation_id}/series", options));
 
 export const exampleQuery = ({ evaluation, head }: EvaluatedHead, row: number, threshold?: number) =>
   queryOptions({

@@ -20,7 +20,7 @@ import { type Column, Listing, timeColumn } from "../shell/Listing";
 import { Empty, Loaded } from "../shell/states";
 import { sweepsQuery } from "../sweeps/queries";
 import { formatMetric, headlineOf, metricTitle } from "../training/metrics";
-import { StatusBadge } from "../training/status";
+import { lostForecast, StatusBadge } from "../training/status";
 
 /** Describes a model's network. The stored report has no data bound, so waiting for data is no fault. */
 function Network({ id, layers }: ModelBrief) {
@@ -37,7 +37,7 @@ function LatestRun({ id }: { id: number }) {
   return (
     <Group gap={8} wrap="nowrap">
       <a href={`#/runs/${id}`}>Run {id}</a>
-      {run && run.status !== "succeeded" && <StatusBadge job={run} />}
+      {run && (run.status !== "succeeded" || lostForecast(run)) && <StatusBadge job={run} />}
       {score && (
         <span title="On validation rows">
           <span className="quiet">{metricTitle(score.name)}</span> {formatMetric(score.name, score.value)}

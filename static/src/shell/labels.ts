@@ -12,6 +12,8 @@ export const LABELS = new Map([
   ["data.series", "A series for each"],
   ["data.horizon", "Rows ahead"],
   ["data.window", "Rows of history"],
+  ["data.known", "Known ahead"],
+  ["data.season", "Rows in a season"],
   ["data.group", "Keep together by"],
   ["data.validation", "Share to hold out"],
   ["data.normalize", "Scale numbers and targets"],

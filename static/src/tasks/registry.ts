@@ -47,3 +47,8 @@ export const TASKS = new Map(
 export function taskView(task: string | null | undefined): Partial<TaskView> {
   return TASKS.get(task as Task) ?? {};
 }
+
+/** Returns whether a job's target, or any of its heads, is a forecast. */
+export function forecasts(data: Pick<JobData, "task" | "targets">): boolean {
+  return [data, ...Object.values(data.targets ?? {})].some(({ task }) => taskView(task).isTimed);
+}

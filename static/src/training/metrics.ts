@@ -10,14 +10,16 @@ const TITLES = new Map([
   ["r2", "R²"],
   ["rmse", "RMSE"],
   ["mae", "MAE"],
+  ["mase", "MASE"],
+  ["smape", "sMAPE"],
   ["f1", "F1"],
   ["auc", "AUC"],
   ["iou", "IoU"],
   ["lr", "Learning rate"],
 ]);
 /** The metric that best sums up a run is the first of these that it has. */
-const HEADLINES = ["iou", "accuracy", "f1", "r2", "rmse"];
-const LOWER_IS_BETTER = /(loss|rmse|mae)$/;
+const HEADLINES = ["iou", "accuracy", "f1", "mase", "smape", "r2", "rmse"];
+const LOWER_IS_BETTER = /(loss|rmse|mae|mase|smape)$/;
 const SHARES = /(accuracy|exact_match|precision|recall|f1)$/;
 const NOT_SCORES = ["epoch", "seconds", "lr"];
 
@@ -31,7 +33,7 @@ function kindOf(name: string): string {
 
 export function metricTitle(name: string): string {
   const words = kindOf(name).split("_");
-  const title = titleOf(words.map((word) => TITLES.get(word) ?? word).join(" "));
+  const title = TITLES.get(kindOf(name)) ?? titleOf(words.map((word) => TITLES.get(word) ?? word).join(" "));
   return name.includes(".") ? `${title} of ${name.slice(0, name.lastIndexOf("."))}` : title;
 }
 
@@ -40,6 +42,7 @@ export function isShare(name: string): boolean {
 }
 
 export function formatMetric(name: string, value: number): string {
+  if (kindOf(name) === "smape") return `${formatNumber(value, 3)}%`;
   return isShare(name) ? formatShare(value) : formatNumber(value);
 }
 
@@ -53,7 +56,10 @@ export function losesToBaseline(name: string, value: number, naive: number | und
 export function metricNames(rows: Metrics[]): string[] {
   const names = new Set(rows.flatMap((row) => Object.keys(row).map(bareName)));
   const order = ["loss", ...HEADLINES];
-  const rank = (name: string) => (name.endsWith(".loss") ? 99 : order.indexOf(kindOf(name)) + 1 || 98);
+  // Pooled over series, a forecast's R² mostly tells how their levels differ.
+  const isPooled = (name: string) => kindOf(name) === "r2" && names.has(name.replace(/r2$/, "mase"));
+  const rank = (name: string) =>
+    name.endsWith(".loss") || isPooled(name) ? 99 : order.indexOf(kindOf(name)) + 1 || 98;
   return [...names].filter((name) => !NOT_SCORES.includes(name)).sort((a, b) => rank(a) - rank(b));
 }
 

@@ -7,9 +7,11 @@ import { isActive, type Job } from "../api/types";
 import { counted, formatCount, formatDuration, titleOf } from "../shell/format";
 import { Message, Warnings } from "../shell/Message";
 import { Failure } from "../shell/states";
+import { forecasts } from "../tasks/registry";
 import type { Progress } from "./events";
 import { freshStart } from "./fresh";
 import { useHealth } from "./health";
+import { formatMetric, headlineOf, keyOf, losesToBaseline, metricTitle } from "./metrics";
 import { useRunAgain } from "./RunControls";
 
 const STATUS_COLORS = new Map([
@@ -20,13 +22,26 @@ const STATUS_COLORS = new Map([
 ]);
 
 interface StatusBadgeProps {
-  job: Pick<Job, "status">;
+  job: Pick<Job, "status"> | Job;
   isLive?: boolean;
   label?: string;
 }
 
+/** Says how a finished forecast lost to its baseline, if it did. Repeating the past would then serve better. */
+export function lostForecast({ status, data, best_metrics, baseline, monitor }: Job): string | undefined {
+  if (status !== "succeeded" || !forecasts(data)) return undefined;
+  const score = headlineOf(best_metrics, {}, "validation", monitor);
+  const naive = score && baseline?.metrics[keyOf(score.name, "validation")];
+  if (!score || naive === undefined || !losesToBaseline(score.name, score.value, naive)) return undefined;
+  const figures = [score.value, naive].map((value) => formatMetric(score.name, value)).join(" against ");
+  return `This forecast is worse than ${baseline?.name}: ${metricTitle(score.name)} ${figures}. Try more history, columns that are known ahead or another template. Some series have no pattern to learn.`;
+}
+
 export function StatusBadge({ job, isLive = false, label = "Run status" }: StatusBadgeProps) {
-  const color = STATUS_COLORS.get(job.status) ?? "var(--mantine-color-dimmed)";
+  const isBeaten = "best_metrics" in job && lostForecast(job) !== undefined;
+  const color = isBeaten
+    ? "var(--warning)"
+    : (STATUS_COLORS.get(job.status) ?? "var(--mantine-color-dimmed)");
   return (
     <Badge
       {...(isLive && { role: "status", "aria-label": label })}
@@ -35,7 +50,7 @@ export function StatusBadge({ job, isLive = false, label = "Run status" }: Statu
       c={`color-mix(in srgb, ${color} 85%, var(--mantine-color-text))`}
       bg={`color-mix(in srgb, ${color} 10%, var(--mantine-color-body))`}
     >
-      {titleOf(job.status)}
+      {isBeaten ? "Lost to baseline" : titleOf(job.status)}
     </Badge>
   );
 }
@@ -94,7 +109,13 @@ export function RunProblems({ job }: { job: Job }) {
       job.error && code === "divergence" ? [] : message,
     ) ?? [];
   const fresh = freshStart(job.init_report);
-  const texts = [...findings, ...job.warnings, ...(fresh?.isWarning ? [fresh.text] : [])];
+  const lost = lostForecast(job);
+  const texts = [
+    ...(lost ? [lost] : []),
+    ...findings,
+    ...job.warnings,
+    ...(fresh?.isWarning ? [fresh.text] : []),
+  ];
   return (
     <>
       {job.waiting_for && (

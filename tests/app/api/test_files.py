@@ -166,17 +166,16 @@ def test_a_history_comes_back_with_a_forecast_from_each_row_that_has_a_window(ap
         "sales.csv",
         ("day,sales\n" + "".join(f"2024-01-{n:02},{n * n}\n" for n in range(1, 31))).encode(),
     )
-    model, data = api.model(TEMPLATES["lstm-forecaster"]), {"window": 3, "horizon": 2}
+    model, data = api.model(TEMPLATES["lstm-forecaster"]), {"window": 8, "horizon": 2}
     ref = api.train(model, api.dataset(history), "sales", data, epochs=1)["last_checkpoint_id"]
     (latest,) = send(api, ref, history).json()["predictions"]
     assert latest["times"] == ["2024-01-31", "2024-02-01"]
     rows = list(
         csv.DictReader(io.StringIO(send(api, ref, history, download="true").content.decode("utf-8-sig")))
     )
-    assert [bool(row["predicted sales +1"]) for row in rows] == [False] * 2 + [True] * 28
-    assert [float(rows[-1][f"predicted sales +{ahead}"]) for ahead in (1, 2)] == pytest.approx(
-        latest["value"]
-    )
+    assert [bool(row["predicted sales +1"]) for row in rows] == [False] + [True] * 29
+    for title, key in (("predicted", "value"), ("low", "low"), ("high", "high")):
+        assert [float(rows[-1][f"{title} sales +{ahead}"]) for ahead in (1, 2)] == pytest.approx(latest[key])
 
 
 def test_a_stray_cell_is_refused_with_advice_that_suits_a_prediction(api, pet_job):

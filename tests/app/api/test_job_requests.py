@@ -46,7 +46,9 @@ def test_three_keys_are_enough_and_the_reply_fills_in_the_rest(api, linear, pets
         "normalize": True,
         "preprocess": {},
         "positive": "dog",
-    } | dict.fromkeys(["targets", "threshold", "group", "time", "series", "window", "horizon"])
+    } | dict.fromkeys(
+        ["targets", "threshold", "group", "time", "series", "window", "horizon", "season", "known"]
+    )
     assert (job["optimizer"]["type"], job["optimizer"]["lr"], job["optimizer"]["eps"]) == ("Adam", 1e-3, 1e-8)
     assert job["loss"]["type"] == "CrossEntropyLoss"
     done = api.finish(job)

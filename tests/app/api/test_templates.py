@@ -1,4 +1,4 @@
-"""Every template through a real job, and the kinds of data that they need."""
+"""Templates through a real job, and the kinds of data that they need. `test_forecasts` has the forecaster."""
 
 import numpy as np
 import pytest
@@ -56,7 +56,9 @@ def text_job(api, template):
     return api.train(template("text-average"), dataset, "y", epochs=1)
 
 
-@pytest.mark.parametrize("name", [sampled(name, quick=name not in SLOW) for name in TEMPLATES])
+@pytest.mark.parametrize(
+    "name", [sampled(name, quick=name not in SLOW) for name in TEMPLATES if name != "forecaster"]
+)
 def test_a_template_trains_predicts_and_comes_back_from_its_download(api, template, name):
     inputs = {key: values[:2].tolist() for key, values in ARRAYS[name].items() if key != "y"}
     model, dataset = template(name), api.dataset(npz(**ARRAYS[name]))

@@ -266,10 +266,14 @@ def test_forecasts_lie_over_the_history_at_the_times_they_are_for(evaluated):
     assert {each["time"]: each["predicted"] for each in drawn} == close(expected)
     assert head.forecasts(None, 1, 2, 1000, 10)["items"] == []
 
-    (window,) = head.listed(np.array([head.place_of(drawn[0]["row"])]))
+    (window,) = head.listed(np.array([head.place_of(drawn[3]["row"])]))
     assert (window["row"], window["history"], window["actual"]) == (7, A[1:8:2].tolist(), A[9:14:2].tolist())
     assert window["times"] == [f"2024-01-0{day}" for day in range(1, 8)]
-    assert window["predicted"][1] == drawn[0]["predicted"]
+    assert [window[key][1] for key in ("low", "predicted", "high")] == [
+        drawn[3][key] for key in ("low", "predicted", "high")
+    ]
+    (padded,) = head.listed(np.array([head.place_of(drawn[0]["row"])]))
+    assert (padded["history"], len(padded["times"])) == ([A[1]], 4)
     assert [float(row["predicted sales +3"]) for row in exported(results)] == close(
         [each["value"][2] for each in predictions]
     )

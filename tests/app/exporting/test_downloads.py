@@ -19,7 +19,7 @@ from tests.app.exporting.outsider import outsider
 from tests.engine.formats.exports import TOLERANCE, node, session_of
 from tests.support.client import Client
 from tests.support.data import chain, linear_model, npz
-from tests.support.learning import image_file, shapes, zipped
+from tests.support.learning import TEMPLATES, image_file, shapes, zipped
 from tests.support.server import Server
 
 HOSTILE = '"""\\ {0} \'); raise SystemExit(7) # 苔'
@@ -118,6 +118,19 @@ CASES = {
         {"target": "sales", "time": "day", "series": ["shop"], "window": 3, "horizon": 2},
         [csv_file(SALES[::-1])],
     ),
+    "forecasting with known columns": (
+        TEMPLATES["forecaster"],
+        csv_file([row | {"promo": n % 3 // 2} for n, row in enumerate(SALES)]),
+        {"target": "sales", "series": "shop", "horizon": 2, "known": "promo"},
+        [
+            csv_file(
+                [
+                    row | {"promo": n % 2} | ({"sales": None} if n > 7 else {})
+                    for n, row in enumerate(SALES[:10])
+                ]
+            )
+        ],
+    ),
     "reconstruction": (
         chain(node("x", "Input"), node("head", "Conv2d", out_channels="$outputs", kernel_size=1)),
         zipped({f"{n % 2}/{n}.png": image_file(photo) for n, photo in enumerate(PHOTOS)}),
@@ -200,11 +213,11 @@ def nearly(expected):
 def test_every_download_predicts_as_the_server_does(api, trained, run, run_without_torch, tmp_path, name):
     ref, (graph, _, _, files) = trained(name), CASES[name]
     inputs = {
-        each["name"]: each["config"].get("dtype", "float32")
+        each["name"]: each.get("config", {}).get("dtype", "float32")
         for each in graph["layers"]
         if each["type"] == "Input"
     }
-    outputs = graph.get("outputs", ["head"])
+    outputs = graph.get("outputs", [graph["layers"][-1]["name"]])
     reply = from_files(api, ref, files, layers=[*inputs, *outputs])
 
     printed = run(unpacked(api, ref, tmp_path, *files), *(name for name, _ in files))

@@ -132,13 +132,13 @@ def test_importance_draws_fewer_rows_for_more_work_and_refuses_too_much(animals,
         measured(max_rows=300)
 
 
-def test_a_forecast_swaps_whole_windows_and_the_last_value_with_them(tmp_path):
+def test_a_forecast_swaps_whole_windows_and_their_scale_with_them(tmp_path):
     random = np.random.default_rng(0)
     rows = [{"sales": 3.0 * n + random.normal(), "rain": random.normal()} for n in range(30)]
     dataset = as_table(rows)
     run = untrained(chain(layer("x", "Input"), FLAT, HEAD), dataset, target="sales", window=3, horizon=2)
     preprocessing = run.model.preprocessing(None)
-    assert preprocessing.targets["head"].from_last
+    assert preprocessing.targets["head"].by_window
 
     def forecast(start, donor, name):
         history = [rows[start + n] | {name: rows[donor + n][name]} for n in range(3)]
@@ -148,7 +148,7 @@ def test_a_forecast_swaps_whole_windows_and_the_last_value_with_them(tmp_path):
         truth = [[row["sales"] for row in rows[start + 3 : start + 5]] for start in range(26)]
         return np.sqrt(np.mean(np.subtract([forecast(*each, name) for each in enumerate(order)], truth) ** 2))
 
-    pool = LabelledData(dataset, preprocessing.targets.values(), preprocessing.timeline).of(None)
+    pool = LabelledData(dataset, preprocessing.targets.values(), preprocessing.timeline).of(None)[2:]
     ours = by_column(
         measure_importance(run.model, pool, ImportanceRequest(dataset_id=1, repeats=1), tmp_path),
         "importance",
@@ -160,8 +160,7 @@ def test_a_forecast_swaps_whole_windows_and_the_last_value_with_them(tmp_path):
         assert ours[name]["rmse"]["mean"] == pytest.approx(harm, abs=1e-4)
         fall = forecast(4, 4, name) - np.mean([forecast(4, donor, name) for donor in range(28)], 0)
         assert by_column(found)[name] == pytest.approx(fall[1], abs=1e-4)
-    with pytest.raises(Refusal, match="needs 3 rows of history"):
-        explained(run, dataset, row=1)
+    assert "is padded" in explained(run, dataset, rows=rows[:2])["warnings"][0]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from app.data.tables import TableOptions, read_tables
 from app.data.uploads import Upload
 from app.errors import Refusal
 from app.learning.labelled_data import LabelledData
-from tests.support.learning import as_stored, fitted, table
+from tests.support.learning import as_stored, fitted, table, unpadded
 
 DAYS = np.arange("2021-01-01", "2025-01-01", dtype="datetime64[D]")
 MONTHS = np.arange("2019-01", "2025-01", dtype="datetime64[M]")
@@ -43,7 +43,7 @@ CALENDARS = {
 
 
 def model(dataset, **data):
-    result = fitted(dataset, **{"window": 3, "horizon": 2, "validation": 0} | data)
+    result = fitted(dataset, **{"window": 3, "horizon": 2, "validation": 0, "season": 1} | data)
     return as_stored(result.preprocessing), result.warnings
 
 
@@ -210,14 +210,16 @@ def test_blank_rows_at_the_end_are_the_times_to_forecast(blank_days, answered):
     preprocessing, _ = model(history([]), window=12, horizon=3)
     dataset = history(blank_days)
     (answer,), samples = forecast(preprocessing, dataset)
-    assert answer == {"value": [338] * 3, "times": ["2021-05-01", "2021-05-02", "2021-05-03"]}
+    assert (answer["value"], answer["times"]) == ([338] * 3, ["2021-05-01", "2021-05-02", "2021-05-03"])
     left = len(blank_days) - len(answered)
     said = [each for each in preprocessing.warnings(samples) if "horizon" in each]
     assert [f"get no forecast: {left}." in each for each in said] == ([True] if left else [])
 
     answers, samples = forecast(preprocessing, dataset, every_window=True)
-    assert list(preprocessing.asked_cells(answers, samples)) == [
-        ("predicted y", row, 338) for row in answered
+    cells = list(preprocessing.asked_cells(answers, samples))
+    assert cells[: len(answered)] == [("predicted y", row, 338) for row in answered]
+    assert [each[:2] for each in cells[len(answered) :]] == [
+        (f"{end} y", row) for end in ("low", "high") for row in answered
     ]
     assert (samples.rows[-1], preprocessing.tabulate(answers)["day +2"][-1]) == (119, "2021-05-02")
 
@@ -231,7 +233,8 @@ def test_blank_rows_may_skip_a_holiday_where_training_did():
 
 def test_a_timeline_of_the_first_release_reads_blank_rows_as_before():
     preprocessing, _ = model(history([]))
-    old = replace(preprocessing, timeline=replace(preprocessing.timeline, targets=(), calendars=()))
+    old = unpadded(preprocessing)
+    old = replace(old, timeline=replace(old.timeline, targets=(), calendars=()))
     assert forecast(old, history([120]))[0][0]["times"] == ["2021-05-02", "2021-05-03"]
 
 
@@ -241,13 +244,16 @@ def test_every_series_that_is_left_out_is_named():
     days = np.concatenate([DAYS[:size] for size in sizes.values()])
     dataset = table(day=days, shop=shops, y=np.r_[:26, [np.nan] * 6])
     preprocessing, warnings = model(dataset, series="shop")
-    assert warnings[-1].endswith("are left out: `new`, `newer`, `blank`.")
+    assert warnings[-1].endswith("are left out: `newer`, `blank`.")
     pool = LabelledData(dataset, preprocessing.targets.values(), preprocessing.timeline)
     assert not [each for each in preprocessing.warnings(pool.of(None)) if "Series" in each]
 
     answers, samples = forecast(preprocessing, dataset)
-    assert [each["series"]["shop"] for each in answers] == ["long", "new"]
-    assert preprocessing.warnings(samples)[0].endswith("get no forecast: `newer`, `blank`.")
+    assert [each["series"]["shop"] for each in answers] == ["long", "new", "newer"]
+    assert preprocessing.warnings(samples)[:2] == [
+        "Series with no rows of history get no forecast: `blank`.",
+        "A history of fewer than 3 rows is padded, so its forecast is less sure: `newer`.",
+    ]
 
 
 def in_parts(times):
@@ -297,7 +303,8 @@ def test_weeks_are_dates(read):
 def test_years_that_come_newest_first_are_forecast_forwards():
     years = np.arange(2023, 1990, -1)
     dataset = table(year=years, y=years / 2)
-    assert forecast(model(dataset)[0], dataset)[0] == [{"value": [1011.5] * 2, "times": [2024, 2025]}]
+    (made,), _ = forecast(model(dataset)[0], dataset)
+    assert (made["value"], made["times"]) == ([1011.5] * 2, [2024, 2025])
 
 
 SUNDAYS = np.arange("2022-07-03", "2023-10-01", 7, dtype="datetime64[D]")[:36].tolist()
@@ -322,9 +329,8 @@ def test_a_number_that_does_not_order_the_rows_is_no_time(other):
 
 def test_falling_years_with_rising_months_are_put_in_order():
     dataset = table(year=2022 - STEP // 12, month=STEP % 12 + 1, y=STEP / 2)
-    assert forecast(model(dataset)[0], dataset)[0] == [
-        {"value": [5.5] * 2, "times": ["2023-01-01", "2023-02-01"]}
-    ]
+    (made,), _ = forecast(model(dataset)[0], dataset)
+    assert (made["value"], made["times"]) == ([5.5] * 2, ["2023-01-01", "2023-02-01"])
 
 
 def test_newest_first_rows_that_nothing_orders_are_refused():

@@ -3,7 +3,7 @@ import pytest
 
 from app.errors import Refusal
 from app.learning.raw import InputReader
-from tests.support.learning import as_stored, fitted, table
+from tests.support.learning import as_stored, fitted, table, unpadded
 
 DAYS = np.datetime64("2024-01-01") + np.arange(30)
 FORECAST = {"window": 3, "horizon": 2, "normalize": False, "inputs": {"in": ["y"]}}
@@ -24,9 +24,10 @@ def shops():
 
 def test_no_window_crosses_a_series_and_the_latest_period_is_held_out():
     result = fitted(shops(), series="shop", validation=0.2, **FORECAST)
-    for samples, last_days in ((result.training, range(2, 22)), (result.validation, range(23, 28))):
+    for samples, last_days in ((result.training, range(21)), (result.validation, range(22, 28))):
         ends = [start + day for start in (0, 100) for day in last_days]
-        assert windows(result, samples) == ([[n - 2, n - 1, n] for n in ends], [[n + 1, n + 2] for n in ends])
+        padded = [[n - back if n % 100 >= back else 0 for back in (2, 1, 0)] for n in ends]
+        assert windows(result, samples) == (padded, [[n + 1, n + 2] for n in ends])
 
 
 def test_scaling_is_fitted_before_the_held_out_period():
@@ -45,23 +46,27 @@ def test_a_test_file_is_never_trained_on_but_may_look_back():
 
 def test_missing_values_are_not_forecast_and_the_baseline_is_the_last_value_known():
     y = np.where(np.arange(30) == 10, np.nan, np.arange(30))
-    result = fitted(table(day=DAYS, y=y), validation=0, **FORECAST)
+    result = fitted(table(day=DAYS, y=y), validation=0, season=1, **FORECAST)
     target, samples = result.preprocessing.targets["out"], result.training
-    assert samples.rows.tolist() == [*range(2, 8), *range(10, 28)]
-    assert target.naive(samples)[:, 0].tolist() == [*range(2, 8), 9, *range(11, 28)]
+    assert samples.rows.tolist() == [*range(8), *range(10, 28)]
+    assert target.naive(samples)[:, 0].tolist() == [*range(8), 9, *range(11, 28)]
     assert result.warnings == ["Rows with no `y` are not forecast: 1 of 30."]
 
 
-@pytest.mark.parametrize(("y", "from_last"), [(np.arange(30) * 3.0, True), (np.arange(30) % 2 * 3.0, False)])
-def test_a_forecast_is_in_the_target_s_units_however_it_is_scaled(y, from_last):
-    result = fitted(table(day=DAYS, y=y), window=3, horizon=3)
+@pytest.mark.parametrize(
+    ("y", "anchor"), [(np.arange(30) * 3.0, "last value"), (np.arange(30) % 2 * 3.0, "last season")]
+)
+def test_a_forecast_is_in_the_target_s_units_however_it_is_scaled(y, anchor):
+    result = fitted(table(day=DAYS, y=y), window=3, horizon=3, season=2)
     target, samples = as_stored(result.preprocessing).targets["out"], result.validation
-    assert target.from_last == from_last
+    assert target.statistics.scaler.anchor == anchor
     truth = y[samples.rows[:, None] + [1, 2, 3]]
     values = [each["value"] for each in target.decode(target.encode(samples), samples)]
     np.testing.assert_allclose(values, truth, atol=1e-4)
     naive = target.score(target.summarize(target.naive(samples), None, samples))
-    assert naive["rmse"] == pytest.approx(np.mean((truth - y[samples.rows, None]) ** 2) ** 0.5)
+    assert naive["rmse"] == pytest.approx(
+        np.mean((truth - y[samples.rows[:, None] + [-1, 0, -1]]) ** 2) ** 0.5
+    )
 
 
 def predicted(preprocessing, rows):
@@ -69,8 +74,8 @@ def predicted(preprocessing, rows):
     return preprocessing.decode({"out": preprocessing.targets["out"].naive(samples)}, samples)
 
 
-def test_a_prediction_takes_history_in_any_order_and_gives_one_for_each_series():
-    preprocessing = as_stored(fitted(shops(), series=["shop"], **FORECAST).preprocessing)
+def test_an_earlier_checkpoint_takes_history_in_any_order_and_neither_pads_it_nor_gives_a_band():
+    preprocessing = unpadded(fitted(shops(), series=["shop"], **FORECAST).preprocessing)
     rows = [{"shop": shop, "day": f"2025-02-{day}", "y": day} for shop in "ba" for day in (27, 24, 26, 25)]
     assert predicted(preprocessing, rows[:4] + rows[5:]) == [
         {"value": [27, 27], "series": {"shop": "b"}, "times": ["2025-02-28", "2025-03-01"]},
@@ -91,7 +96,7 @@ def test_monthly_rows_are_forecast_by_the_calendar():
     ("data", "cause"),
     [
         ({}, r"Several rows of one series have `day` 2024-01-01.*data\.series"),
-        ({"series": "shop", "window": 29}, r"No series has 29 rows of history.*Lower `data\.window`"),
+        ({"series": "shop", "window": 31}, r"No series has 31 rows of history.*Lower `data\.window`"),
         ({"series": "shop", "time": "shop"}, "A time is a date or a number"),
         ({"task": "regression"}, "`window`, `horizon` is for forecasting"),
     ],

@@ -7,7 +7,7 @@ import pytest
 
 from app.learning.samples import Samples
 from app.learning.scaling import unscaled
-from tests.support.learning import TEMPLATES, as_stored, encoded, everything, fitted, table, trained
+from tests.support.learning import TEMPLATES, as_stored, encoded, everything, fitted, table, trained, unpadded
 
 ROWS = 1000
 RANDOM = np.random.default_rng(0)
@@ -126,8 +126,9 @@ def test_a_forecast_passes_over_outliers_and_follows_a_trend_past_its_fences():
     dataset = table(y=spoilt(trend, [50, *range(200, 206), 300], -9999))
     result = fitted(dataset, **forecast)
     target = as_stored(result.preprocessing).targets["out"]
-    assert (target.from_last, target.has_outliers(result.training)) == (True, True)
-    assert np.abs(target.encode(result.training)).max() < 10
+    assert (target.statistics.scaler.anchor, target.has_outliers(result.training)) == ("last value", True)
+    learnt = np.array(predictions(target, target.encode(result.training), result.training))
+    assert trend.min() < learnt.min() < learnt.max() < trend.max() + 1
     far = 1e6 + 2 * DAYS[:8]
     for history, last in [
         (far, far[-1]),
@@ -145,9 +146,9 @@ def test_a_forecast_passes_over_outliers_and_follows_a_trend_past_its_fences():
 def test_a_forecast_of_a_steady_series_follows_a_level_that_lasts(latest, expected):
     steady = 100 + np.random.default_rng(0).normal(size=300)
     preprocessing = as_stored(fitted(table(y=steady), window=28).preprocessing)
-    samples = preprocessing.to_predict(table(y=np.r_[steady, latest]))
-    (made,) = preprocessing.decode({"out": np.zeros((1, 1))}, samples)
-    assert made["value"] == pytest.approx(expected, abs=1)
+    for each in (preprocessing, unpadded(preprocessing)):
+        (made,) = each.decode({"out": np.zeros((1, 1))}, each.to_predict(table(y=np.r_[steady, latest])))
+        assert made["value"] == pytest.approx(expected, abs=1)
 
 
 def test_further_training_keeps_the_scaling_and_widens_the_limits():
@@ -229,6 +230,6 @@ def test_warnings_cover_the_samples_alone_and_say_what_the_network_sees():
 
 def test_warnings_of_a_forecast_cover_its_windows():
     preprocessing = fitted(table(y=Y), window=3).preprocessing
-    samples = preprocessing.to_predict(table(y=[7000, 8000, 100, 100]))
+    samples = preprocessing.to_predict(table(y=[7000, 100, 100, 8000, 100]))
     (warning,) = preprocessing.warnings(samples)
     assert warning.startswith("`y` has `8000`, far")

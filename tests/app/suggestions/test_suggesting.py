@@ -56,7 +56,7 @@ def suggested(dataset, **asked):
         (
             {"hour": HOURS, "y": np.sin(np.arange(400))},
             {"task": "forecasting"},
-            "lstm-forecaster",
+            "forecaster",
             {"horizon": 24},
         ),
     ],

@@ -13,7 +13,7 @@ from tests.support.sweeping import sampled
 
 GRAPHS = {template["name"]: template["graph"] for template in templates()}
 GRAPHS |= {f"{path.stem}.json": document(path.stem) for path in sorted(MODELS.glob("*.json"))}
-REGRESSIONS = ("autoencoder", "lstm-forecaster", "temporal-cnn")
+REGRESSIONS = ("autoencoder", "forecaster", "lstm-forecaster", "temporal-cnn")
 # The benchmarks' models, and these, are made as other templates are.
 ALIKE = ("resnet-18", "photo-cnn", "picture-and-table", "vision-transformer", "u-net")
 
@@ -71,9 +71,14 @@ def test_a_template_adapts_to_other_data(template):
     drawn = setup(graph).network
     other = {1: (9,), 2: (11, 3), 3: (2, 20, 28)}
     inputs = {name: other[len(shape)] for name, shape in drawn.input_shapes.items()}
-    wanted = (6, 20, 28) if template["name"] == "u-net" else (6,)
+    wanted, args = (6, 20, 28) if template["name"] == "u-net" else (6,), {}
+    if template["name"] == "forecaster":  # It has two targets here.
+        inputs["future"], wanted, args = (3, 5), (6, 3), {"horizon": 3}
     result = setup(
-        graph, binding=Binding(inputs, dict.fromkeys(ports(graph).outputs, wanted), dict.fromkeys(inputs, 77))
+        graph,
+        binding=Binding(
+            inputs, dict.fromkeys(ports(graph).outputs, wanted), dict.fromkeys(inputs, 77), args=args
+        ),
     )
     assert result.report.problems == []
     assert (result.network.input_shapes, result.network.output_shape()) == (inputs, wanted)

@@ -21,6 +21,7 @@ CASES = [
     ({"type": "MSELoss"}, [(7, 3), (7, 3)]),
     ({"type": "L1Loss"}, [(7, 3), (7, 3)]),
     ({"type": "HuberLoss", "delta": 0.7}, [(7, 19), (7, 19)]),
+    ({"type": "QuantileLoss"}, [(7, 19, 3), (7, 19)]),
     ({"type": "BCEWithLogitsLoss"}, [LOGITS, SHARES]),
     ({"type": "BCEWithLogitsLoss", "weight": [1, 2, 0.5], "pos_weight": [3, 1, 0.2]}, [(7, 3), SHARES]),
     ({"type": "DiceLoss", "smooth": 0.5}, [(2, 4, 5, 4), MASKS]),
@@ -38,7 +39,14 @@ def dice(logits, masks, smooth):
     return 1 - torch.stack(scores).mean()
 
 
+def pinball(outputs, targets):
+    errors, shares = targets[..., None] - outputs, torch.tensor([0.1, 0.5, 0.9])
+    return torch.maximum(shares * errors, (shares - 1) * errors).mean()
+
+
 def torch_loss(config):
+    if config["type"] == "QuantileLoss":
+        return pinball
     if config["type"] == "DiceLoss":
         return lambda logits, masks: dice(logits, masks, config["smooth"])
     settings = {key: torch.tensor(v).float() if isinstance(v, list) else v for key, v in config.items()}

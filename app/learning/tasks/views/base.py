@@ -106,6 +106,9 @@ class EvaluationView(ABC, Generic[TargetT]):
     def forecasts(self, column: str | None, series: int, ahead: int, offset: int, limit: int) -> Json:
         self._lacks("forecasts")
 
+    def series_scores(self, column: str | None, offset: int, limit: int) -> Json:
+        self._lacks("series")
+
     def image(self, place: int, kind: str, size: int) -> Image.Image:
         self._lacks("masks or reconstructed images")
 

@@ -19,13 +19,13 @@ import type { Dataset, JobData } from "../../api/types";
 import { listed, targetsOf } from "../../data/columns";
 import { columnNames, describeDataset } from "../../data/describe";
 import { COLUMN_PICKER, type TargetChoice, TargetFields, TimingFields } from "../../data/TargetFields";
-import { outputsOf } from "../../document/graph";
+import { FUTURE, outputsOf } from "../../document/graph";
 import { useGraph } from "../../editor/session";
 import { Message } from "../../shell/Message";
 import { useLabelled } from "../../shell/refusals";
 import { COUNT, orNothing, SettingField, withSetting } from "../../shell/SettingField";
 import { Searchable } from "../../sweeps/form/Searchable";
-import { taskView } from "../../tasks/registry";
+import { forecasts, taskView } from "../../tasks/registry";
 import { useSetup } from "../setup";
 import { type DataProps, useDataChange, useInputNames } from "./data";
 import { LossFields } from "./LearningSections";
@@ -54,9 +54,7 @@ export function DataFields(props: DataProps) {
         </Button>
       </Group>
       {outputs.length > 1 ? <Heads {...props} outputs={outputs} /> : <OneTarget {...props} />}
-      {[data, ...Object.values(data.targets ?? {})].some(({ task }) => taskView(task).isTimed) && (
-        <Forecast {...props} />
-      )}
+      {forecasts(data) && <Forecast {...props} />}
       <Inputs {...props} />
       <SuspectInputs {...props} />
     </>
@@ -74,11 +72,12 @@ export function retargeted(data: JobData): JobData {
     ...data,
     threshold: undefined,
     exclude: others(data.exclude),
+    known: isForecast ? orNothing(others(data.known ?? undefined)) : undefined,
     inputs:
       isForecast && inputs.length > 1
         ? data.inputs
         : orNothing(Object.fromEntries(inputs.filter(([, columns]) => columns.length > 0))),
-    ...(!isForecast && { window: undefined, horizon: undefined, series: undefined }),
+    ...(!isForecast && { window: undefined, horizon: undefined, series: undefined, season: undefined }),
   };
 }
 
@@ -206,10 +205,21 @@ function Heads({ dataset, data, outputs }: DataProps & { outputs: string[] }) {
   });
 }
 
+/** The future Input follows the known columns, so its own list must not outlast a change to those. */
+function withoutFuture({ inputs }: JobData, changed: Partial<JobData>): Partial<JobData> {
+  return "known" in changed && inputs?.[FUTURE] ? { ...changed, inputs: undefined } : changed;
+}
+
 function Forecast({ dataset, data }: DataProps) {
   const change = useDataChange(data);
   return (
-    <TimingFields dataset={dataset} timing={data} usualHorizon={1} onChange={change}>
+    <TimingFields
+      dataset={dataset}
+      timing={data}
+      targets={targetsOf(data)}
+      usualHorizon={1}
+      onChange={(changed) => change(withoutFuture(data, changed))}
+    >
       <Searchable path="data.window">
         <SettingField<number>
           label="Rows of history"
@@ -224,7 +234,7 @@ function Forecast({ dataset, data }: DataProps) {
 
 function Inputs({ dataset, data }: DataProps) {
   const change = useDataChange(data);
-  const names = useInputNames(data.inputs);
+  const names = useInputNames(data.inputs).filter((name) => !forecasts(data) || name !== FUTURE);
   const labelled = useLabelled();
   const columns = columnNames(dataset);
   const isByType = useGraph().layers.some(({ type }) => TABLE_EMBEDDINGS.includes(type));
