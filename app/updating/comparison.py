@@ -34,7 +34,6 @@ Summaries = dict[int, list[Array]]
 
 _MAX_BLOCKS = 30
 _MIN_SAMPLES = 10
-_OF_THE_POSITIVE_CLASS = ("precision", "recall", "f1")
 _STAND_INS_FOR_THE_LOSS = ("log_loss", "f1")
 
 
@@ -75,9 +74,7 @@ def compare(
             _scores(*each, count if is_enough else 0)
             for each in ((target, summaries[0][place]), (other, summaries[1][place]))
         ]
-        shared = [name for name in scores[0] if name in scores[1]]
-        if target.settings().get("positive") != other.settings().get("positive"):
-            shared = [name for name in shared if name not in _OF_THE_POSITIVE_CLASS]
+        shared = [x for x in scores[0] if x in scores[1] and x not in target.metrics_unlike(other)]
         found = {name: _difference(name, scores[0][name], scores[1][name]) for name in shared}
         metrics |= {ours.preprocessing.metric_name(output, name): each for name, each in found.items()}
         if not found:

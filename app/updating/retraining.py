@@ -93,7 +93,7 @@ def _from_recipe(recipe: Recipe, model_job: Json | None) -> Json:
     inputs = {name: [each.column for each in one.features] for name, one in preprocessing.inputs.items()}
     data: dict[str, Any] = {"inputs": inputs}
     if timeline := preprocessing.timeline:
-        data |= {"window": timeline.window, "horizon": timeline.horizon}
+        data |= {"window": timeline.window, "horizon": timeline.horizon, "known": list(timeline.known)}
         data |= {"time": timeline.time and timeline.time.column, "series": list(timeline.series) or None}
     elif recipe.holdout:
         data |= {"group": recipe.holdout.group, "time": recipe.holdout.time}

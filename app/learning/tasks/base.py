@@ -263,6 +263,10 @@ class Task(ABC):
     @abstractmethod
     def score(self, summary: Array) -> dict[str, float]: ...
 
+    def metrics_unlike(self, other: "Task") -> tuple[str, ...]:
+        """Returns the metrics that mean something else for another checkpoint's target of this task."""
+        return ()
+
     def rescaled(self, other: "Task", outputs: Floats, encoded: Array, samples: Samples) -> Floats:
         """Returns outputs whose scores can be set beside those of another checkpoint's target."""
         return outputs

@@ -27,6 +27,7 @@ from app.learning.tasks.base import (
     OutputColumns,
     Prediction,
     TargetRequest,
+    Task,
     repeated,
 )
 from app.learning.tasks.classes import (
@@ -199,6 +200,9 @@ class Classification(SingleLabelTask):
 
     def cell(self, name: str, *, holds_words: bool) -> CellSpec:
         return CellSpec(name, "category", self.classes)
+
+    def metrics_unlike(self, other: Task) -> tuple[str, ...]:
+        return () if self.settings() == other.settings() else ("precision", "recall", "f1")
 
     def knows(self, samples: Samples) -> Flags:
         return samples.dataset[self.column].positions(self.classes, samples.rows) < len(self.classes)

@@ -203,6 +203,9 @@ class Forecasting(NumericColumnsTask):
     def score(self, summary: Array) -> dict[str, float]:
         return ErrorSums.of(summary).metrics() | {"r2": super().score(summary)["r2"]}
 
+    def metrics_unlike(self, other: Task) -> tuple[str, ...]:
+        return () if isinstance(other, Forecasting) and other._season == self._season else ("mase",)
+
     def monitor(self, validation: Samples) -> str:
         return "val_mase"
 
