@@ -9,6 +9,17 @@ from app.learning.features.categories import MAX_ONE_HOT
 from engine.document.signature import InputKind, ModelSignature
 
 
+class UnfedInputs(Refusal):
+    """The table has no column of a type for these Inputs."""
+
+    def __init__(self, names: list[str]) -> None:
+        super().__init__(
+            f"No column is of a type for the Input {listing(names)}. Delete that branch of the network, "
+            "or choose its columns in `data.inputs`."
+        )
+        self.names = names
+
+
 def kinds_for(column: Column) -> tuple[InputKind, ...]:
     """Returns the kinds of Input that can take a column, the best first."""
     if column.type == "category" or holds_codes(column):
@@ -35,8 +46,5 @@ def columns_by_type(columns: Sequence[Column], signature: ModelSignature) -> dic
             raise Refusal(f"`{column.name}` needs an Input of float32. Add one, or leave the column out.")
         chosen[name].append(column)
     if empty := [name for name, own in chosen.items() if not own]:
-        raise Refusal(
-            f"No column is of a type for the Input {listing(empty)}. Delete that branch of the network, "
-            "or choose its columns in `data.inputs`."
-        )
+        raise UnfedInputs(empty)
     return chosen

@@ -57,6 +57,27 @@ def remove_layer(graph: Json, name: str) -> Json:
     return graph
 
 
+def remove_branch(graph: Json, name: str) -> Json:
+    """Removes a layer, all that only it feeds, and a Concat that this leaves with nothing to join."""
+    layers = _layers(graph)
+    readers = [
+        each["name"]
+        for index, each in enumerate(layers)
+        if any(str(link).partition(":")[0] == name for link in _inputs(layers, index))
+    ]
+    graph = remove_layer(graph, name)
+    for reader in readers:
+        layers = _layers(graph)
+        if all(each["name"] != reader for each in layers):  # It went with an earlier reader.
+            continue
+        index = _index(layers, reader)
+        if not (inputs := _inputs(layers, index)):
+            graph = remove_branch(graph, reader)
+        elif layers[index].get("type") == "Concat" and len(inputs) == 1:
+            graph = remove_layer(graph, reader)
+    return graph
+
+
 def _hand_over(removed: Json, layers: list[Json]) -> None:
     """The first layer that shared the removed one's weights owns them from now on."""
     if sharers := [layer for layer in layers if layer.get("share") == removed["name"]]:

@@ -10,6 +10,7 @@ import { ApiError } from "../api/client";
 import { jobsQuery, layersQuery, queryClient, queueQuery } from "../api/queries";
 import { DataDialog } from "../data/DataDialog";
 import { DeadEnd, Frame, Opening } from "../shell/Frame";
+import { useRatesFollowing } from "../training/rates";
 import { choose, dataChoice, jobData, useKeptStart, useSetup } from "../training/setup";
 import { startQuery } from "../training/start";
 import { Banners } from "./Banners";
@@ -101,6 +102,7 @@ function Provider({ children }: { children: ReactNode }) {
   useNewsFromElsewhere();
   useRunsFromElsewhere();
   useKeptStart();
+  useRatesFollowing();
   useShortcuts(workspace);
   return (
     <WorkspaceContext value={workspace}>

@@ -36,6 +36,7 @@ import {
 } from "./form/LearningSections";
 import { ArgsSection, MoreSection, WeightsSection } from "./form/ModelSections";
 import { AveragingSection, GroupsSection } from "./form/WeightSections";
+import { useRates } from "./rates";
 import { jobData, jobRequest, useSetup } from "./setup";
 
 const EPOCHS = 10;
@@ -73,7 +74,8 @@ export function TrainForm() {
   const model_id = useSession().model.id;
   const { space } = useMarks();
   const isSearch = Object.keys(space).length > 0;
-  const job = data && jobRequest(setup, data, model_id);
+  const param_groups = useRates();
+  const job = data && jobRequest({ ...setup, param_groups }, data, model_id);
   const search = job && isSearch ? sweepRequest(job, { ...setup.search, space }) : undefined;
   const request = search ?? job;
   const refusal = sweepRefusal(training.variables, training.error);

@@ -20,6 +20,7 @@ import { listed, targetsOf } from "../../data/columns";
 import { columnNames, describeDataset } from "../../data/describe";
 import { COLUMN_PICKER, type TargetChoice, TargetFields, TimingFields } from "../../data/TargetFields";
 import { FUTURE, outputsOf } from "../../document/graph";
+import { useCheck } from "../../editor/report";
 import { useGraph } from "../../editor/session";
 import { Message } from "../../shell/Message";
 import { useLabelled } from "../../shell/refusals";
@@ -238,34 +239,38 @@ function Inputs({ dataset, data }: DataProps) {
   const labelled = useLabelled();
   const columns = columnNames(dataset);
   const isByType = useGraph().layers.some(({ type }) => TABLE_EMBEDDINGS.includes(type));
-  if (names.length > 1 && (data.inputs || !isByType)) {
-    return names.map((name) => (
-      <MultiSelect
-        {...COLUMN_PICKER}
-        key={name}
-        label={`Columns for ${name}`}
-        placeholder={data.inputs?.[name] ? undefined : "Choose one or more"}
-        data={columns}
-        value={listed(data.inputs?.[name])}
-        onChange={(chosen) =>
-          change({ inputs: orNothing(withSetting(data.inputs, name, orNothing(chosen))), exclude: [] })
-        }
-      />
-    ));
-  }
+  // Where the types cannot settle it, the problem asks for these fields.
+  const isAsked = useCheck().report?.problems.some(({ message }) => message.includes("`data.inputs`"));
+  const fields = names.map((name) => (
+    <MultiSelect
+      {...COLUMN_PICKER}
+      key={name}
+      label={`Columns for ${name}`}
+      placeholder={data.inputs?.[name] ? undefined : "Choose one or more"}
+      data={columns}
+      value={listed(data.inputs?.[name])}
+      onChange={(chosen) =>
+        change({ inputs: orNothing(withSetting(data.inputs, name, orNothing(chosen))), exclude: [] })
+      }
+    />
+  ));
+  const isByHand = names.length > 1 && (!!data.inputs || !isByType);
   const candidates = columns.filter((name) => !targetsOf(data).includes(name));
   const left = candidates.filter((name) => !isInput(data, name));
   return (
-    candidates.length > 1 && (
-      <MultiSelect
-        {...COLUMN_PICKER}
-        {...labelled("Leave out")}
-        placeholder={left.length > 0 ? undefined : "Every other column is an input"}
-        data={candidates}
-        value={left}
-        onChange={(exclude) => change({ exclude, inputs: undefined })}
-      />
-    )
+    <>
+      {!isByHand && candidates.length > 1 && (
+        <MultiSelect
+          {...COLUMN_PICKER}
+          {...labelled("Leave out")}
+          placeholder={left.length > 0 ? undefined : "Every other column is an input"}
+          data={candidates}
+          value={left}
+          onChange={(exclude) => change({ exclude, inputs: undefined })}
+        />
+      )}
+      {(isByHand || (names.length > 1 && isAsked)) && fields}
+    </>
   );
 }
 

@@ -6,6 +6,7 @@ import { formatList } from "../../shell/format";
 import { useLabelled } from "../../shell/refusals";
 import { orNothing, SettingFields } from "../../shell/SettingField";
 import { searchableIn } from "../../sweeps/form/Searchable";
+import { useRates } from "../rates";
 import { useSetup } from "../setup";
 import { changesIn, FormSection } from "./FormSection";
 import { useWeightPaths } from "./ModelSections";
@@ -37,7 +38,8 @@ export function AveragingSection({ options }: { options: JobOptions }) {
 }
 
 export function GroupsSection({ options }: { options: JobOptions }) {
-  const [{ param_groups: groups = {} }, change] = useSetup();
+  const [, change] = useSetup();
+  const groups = useRates() ?? {};
   const chosen = Object.keys(groups);
   const labelled = useLabelled();
   const choose = (paths: string[]) =>
