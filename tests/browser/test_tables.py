@@ -24,3 +24,11 @@ def test_the_job_follows_edits_to_the_network_and_its_columns(bench, api):
     bench.type("Epochs", "2")
     bench.train()
     assert latest(bench, api)["param_groups"] == {"gate": {"lr_scale": 6, "weight_decay": 0}}
+
+
+def test_a_row_is_typed_in_the_table_s_order(bench, api):
+    dataset = api.dataset(("plants.csv", made_data.plants()))
+    suggestion = api.post("/suggestions", {"dataset_id": dataset["id"], "target": "kind", "effort": "quick"})
+    job = suggestion["job"] | {"model_id": api.model(suggestion["graph"])["id"], "epochs": 1}
+    bench.open(f"/checkpoints/{api.finish(api.create('/jobs', job))['best_checkpoint_id']}")
+    expect(bench.region("Input").locator("label")).to_contain_text(["soil", "height", "price"])

@@ -54,7 +54,15 @@ function TryOutForm({ checkpoint, signature, model }: ScoringProps & { model: Mo
   const { window, dataset_id } = signature;
   const dataset = useQuery({ ...datasetQuery(dataset_id ?? 0), enabled: dataset_id !== null }).data;
   const unlabelled = useQuery(unlabelledQuery(checkpoint.id)).data;
-  const inputs = useMemo(() => signature.inputs ?? tensorInputs(model), [signature, model]);
+  const inputs = useMemo(() => {
+    // The signature goes Input by Input, but a person knows the columns in the table's order.
+    const names = dataset?.columns.map(({ name }) => name) ?? [];
+    const place = ({ column }: Input) => names.indexOf(column);
+    return (
+      signature.inputs?.toSorted((one, other) => (window ? 0 : place(one) - place(other))) ??
+      tensorInputs(model)
+    );
+  }, [signature, model, dataset, window]);
   const [entered, keep] = useEnteredSample(checkpoint);
   const rows = useMemo<TypedRow[]>(() => entered?.rows ?? Array(window ?? 1).fill({}), [entered, window]);
   const future = useMemo<TypedRow[]>(
