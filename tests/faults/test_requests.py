@@ -42,6 +42,7 @@ SPACE = {"optimizer.lr": {"low": 1e-4, "high": 0.1, "log": True}, "optimizer.typ
 IMAGE_ROWS = [{"image": {"base64": b64encode(IMAGES[0][1]).decode()}}]
 ROWS = {
     "forecasting": SALES[:3],
+    "forecasting with known columns": [row | {"promo": 0} for row in SALES[:3]],
     "reconstruction": IMAGE_ROWS,
     "segmentation": IMAGE_ROWS,
     "arrays": [{"x": [[1, 2, 3], [4, 5, 6]], "ids": [1, 2, 3]}],

@@ -56,6 +56,8 @@ class BaseFeature(ABC):
     """Tells whether encoding is little more than copying."""
     holds_ids: ClassVar[bool] = False
     """Tells whether the cells are token ids already."""
+    encodes_times: ClassVar[bool] = False
+    """Tells whether it takes the whole times of a forecast's rows, in place of its column."""
     has_words: ClassVar[bool] = False
     is_covariate: ClassVar[bool] = False
     """Tells whether target encoding takes the feature's linear effect out of the targets first."""
@@ -133,6 +135,10 @@ class BaseFeature(ABC):
 
     def unbounded(self) -> Self:
         """Returns the feature so that it leaves outliers as they are."""
+        return self
+
+    def unflagged(self) -> Self:
+        """Returns the feature with no flag for missing values, for numbers that are never missing."""
         return self
 
     # Twins and checkpoints

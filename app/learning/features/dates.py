@@ -77,6 +77,8 @@ class CalendarFeature(DateFeature):
     kind: Literal["calendar"] = "calendar"  # type: ignore[assignment]
     time: CellSpec | None = None
 
+    encodes_times = True
+
     @classmethod
     def of(cls, time: CellSpec, seconds: Floats) -> Self:
         found = cls.fit(Column(time.column, "date", seconds), np.arange(len(seconds)), trend=False)

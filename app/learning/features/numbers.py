@@ -81,6 +81,9 @@ class NumberFeature(BoundedFeature):
         amount = scaled(self.scaling, np.where(missing, self.fill, amount))
         return np.hstack([amount, missing[:, : self.flag_gaps], values == np.array(self.levels)])
 
+    def unflagged(self) -> Self:
+        return replace(self, flag_gaps=False)
+
     def restore(self, values: Floats) -> list[Any]:
         return list(unscaled(self.scaling, values[:, :1]).ravel().tolist())
 

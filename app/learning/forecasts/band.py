@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from app.data.dataset import Rows
 from app.learning.prediction_interval import COVERAGE
 from app.learning.scaling import Floats
 
@@ -21,3 +22,11 @@ def stretch_for(needed: Floats, rows: int, horizon: int) -> float:
     # A few calm rows are no reason to narrow it.
     prior = _PRIOR_ROWS + _PRIOR_HORIZONS * horizon
     return max(found, (rows * found + prior) / (rows + prior))
+
+
+def short_history_stretch(rows: Rows, fewest_trained: int) -> Floats:
+    """Returns how much wider a band is for histories that are shorter than any that it was fitted to.
+
+    Only part of an error comes from the history, so it grows more slowly than a mean's standard error does.
+    """
+    return np.asarray(np.cbrt(np.maximum(fewest_trained / rows, 1)))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from app.data.dataset import Column, Rows
-from app.learning.features import CalendarFeature, Feature
+from app.learning.features import Feature
 from app.learning.forecasts.lineup import Lineup
 from app.learning.forecasts.window_scaling import ScaledSeries
 from app.learning.input_encoder import InputEncoder
@@ -100,7 +100,7 @@ class _Table:
 
 def _fill(part: Array, feature: Feature, lineup: Lineup) -> None:
     """Writes the feature's values for the lines that have a row. The padding stays zero."""
-    if isinstance(feature, CalendarFeature):
+    if feature.encodes_times:
         column, rows = Column(feature.column, "date", lineup.times()), np.arange(len(lineup))
     else:
         column, rows = lineup.samples.dataset[feature.column], lineup.rows_of(feature.column)

@@ -1,13 +1,12 @@
 """Chooses what each Input of a forecast reads: its columns, and the rows that each is read from."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from app.data.dataset import Column, Dataset
 from app.errors import Refusal
-from app.learning.features import Feature, NumberFeature
+from app.learning.features import Feature
 from app.learning.forecasts.readings import Reading
 from app.learning.timeline import Timeline
 from engine.document.signature import ModelSignature
@@ -82,8 +81,7 @@ def future_readings(features: Sequence[Feature], timeline: Timeline) -> Iterator
     means = [Reading("mean", rows) for rows in sorted({timeline.recent_rows, timeline.window})]
     for feature in features:
         if feature.column in timeline.targets:
-            plain = replace(feature, flag_gaps=False) if isinstance(feature, NumberFeature) else feature
-            yield from ((plain, Reading(role)) for role in ("last", "level", "zero", "padding"))
+            yield from ((feature.unflagged(), Reading(role)) for role in ("last", "level", "zero", "padding"))
             yield from ((feature, each) for each in (*seasons, *longer))
         elif feature.column in timeline.known:
             # Its past values say how much of the target's was their doing.

@@ -9,12 +9,11 @@ import numpy as np
 from app.data.dataset import Column, number_label
 from app.data.target_outliers import TargetInputs
 from app.errors import listing
-from app.learning.forecasts.band import MIN_REACH, POINT_REACH, stretch_for
+from app.learning.forecasts.band import POINT_REACH
 from app.learning.forecasts.lineup import Lineup
 from app.learning.forecasts.proposal import propose_forecast
 from app.learning.forecasts.scores import ErrorSums, naive_errors
-from app.learning.forecasts.series_values import SeriesValues
-from app.learning.forecasts.statistics import Outlook, SeriesStatistics
+from app.learning.forecasts.statistics import SeriesStatistics
 from app.learning.forecasts.window_scaling import MAX_CHANGE, ScaledSeries
 from app.learning.samples import Samples
 from app.learning.scaling import Floats, blocks
@@ -29,55 +28,26 @@ from app.learning.tasks.base import (
     TargetRequest,
     Task,
 )
-from app.learning.tasks.numeric_columns import NumericColumnsTask, width_of
-from app.learning.timeline import Timeline
+from app.learning.tasks.numeric_columns import width_of
+from app.learning.tasks.series_outputs import MEDIAN, QUANTILES, SeriesOutputs
 
 if TYPE_CHECKING:
     from app.learning.draft import JobDraft
 
-_NEAR_ZERO = 0.2  # of the anchor's mean error
 _SHOWN = 3
 _QUANTILE_LOSS = "QuantileLoss"
-_LOW, _MEDIAN, _HIGH = _QUANTILES = range(3)
 
 
 @dataclass(frozen=True)
-class Forecasting(NumericColumnsTask):
-    """Predicts every target of the first step ahead, then those of the second, and so on.
+class Forecasting(SeriesOutputs):
+    """Predicts every target of the first step ahead, then those of the second, and so on."""
 
-    Checkpoints of release 0.1.0 have no `statistics`, and so neither a band nor windows that are scaled.
-    """
-
-    window: int = 1
-    horizon: int = 1
-    from_last: bool = False
-    """Tells whether outputs that are not `by_window` are the change from the last value."""
     task: Literal["forecasting"] = "forecasting"
-    timeline: Timeline | None = None
-    statistics: SeriesStatistics | None = None
-    by_window: bool = False
-    """Tells whether inputs and outputs are scaled by their own window, in place of `scaling`."""
-    has_quantiles: bool = False
-    """Tells whether the network gives three quantiles of each number, of which the median is the forecast."""
-    stretch: tuple[float, ...] = ()
-    """Holds for each number how much wider the held-out errors asked its band to be."""
-    obeys_closures: bool = True
 
     baseline = "the seasonal naive forecast"
     losses = (*NUMBER_LOSSES, _QUANTILE_LOSS)
     is_per_row = False
     is_timed = True
-    calibrates = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.statistics is None:
-            if self.by_window or self.has_quantiles:
-                raise ValueError("scaled windows and quantiles need the series' statistics")
-        elif self.timeline is None or np.shape(self.statistics.scaler.errors) != (self.horizon, self.size):
-            raise ValueError("the series' statistics do not fit the forecast")
-        if len(self.stretch) not in (0, self.size):
-            raise ValueError("there must be a band for each number")
 
     # Fitting
 
@@ -119,7 +89,7 @@ class Forecasting(NumericColumnsTask):
         return True
 
     def shaped(self, given: tuple[int, ...], loss_type: str | None) -> Self:
-        gives_three = given == (self.horizon * self.size, len(_QUANTILES))
+        gives_three = given == (self.horizon * self.size, len(QUANTILES))
         return replace(self, has_quantiles=gives_three or loss_type == _QUANTILE_LOSS)
 
     @property
@@ -127,11 +97,6 @@ class Forecasting(NumericColumnsTask):
         return (_QUANTILE_LOSS,) if self.has_quantiles else NUMBER_LOSSES
 
     # Inputs and targets
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        count = self.horizon * self.size
-        return (count, len(_QUANTILES)) if self.has_quantiles else (count,)
 
     @property
     def history(self) -> int:
@@ -173,26 +138,13 @@ class Forecasting(NumericColumnsTask):
             ) / unit
         return changes.reshape(len(samples), -1).astype(np.float32)
 
+    @property
+    def _stand_in(self) -> str:
+        return "missing"
+
     def has_outliers(self, samples: Samples) -> bool:
         parts, values = (samples[block] for block in blocks(len(samples), self.shape[0])), self._values
         return any(values.is_outlier(values.at(part, self._future), part).any() for part in parts)
-
-    # The band
-
-    def calibrated(self, outputs: Floats, encoded: Array, samples: Samples) -> Self:
-        if (outlook := self._outlook(samples)) is None:
-            return self
-        value, below, above = self._forecasts(outputs, samples, outlook)
-        errors = self._values.ordinary(samples, self._future) - self._bounded(value, samples, outlook)
-        counts = ~np.isnan(errors) & ~outlook.is_closed
-        rows = len(replace(samples, picks=samples.picks + self.horizon).history(self.horizon))
-        needed = np.maximum(-errors / below, errors / above)
-        stretch = (stretch_for(needed[..., n][counts[..., n]], rows, self.horizon) for n in range(self.size))
-        return replace(self, stretch=tuple(stretch))
-
-    def uncalibrated(self) -> Self:
-        """Returns the target that leaves the baseline as it is usually defined, closures or not."""
-        return replace(self, stretch=(), obeys_closures=False)
 
     # Scores
 
@@ -250,7 +202,7 @@ class Forecasting(NumericColumnsTask):
 
     @property
     def reply_size(self) -> int:
-        return self.horizon * self.size * (len(_QUANTILES) if self.statistics else 1)
+        return self.horizon * self.size * (len(QUANTILES) if self.statistics else 1)
 
     @property
     def output_names(self) -> Sequence[str]:
@@ -271,9 +223,9 @@ class Forecasting(NumericColumnsTask):
 
     def slope(self, focus: ExplainedOutput, outputs: Floats) -> Floats:
         unit = self._frame(focus.sample, self._outlook(focus.sample))[1]
-        slope = np.zeros((1, self.shape[0], len(_QUANTILES)))
-        slope[0, focus.place, _MEDIAN] = np.broadcast_to(unit, (1, self.horizon, self.size)).flat[focus.place]
-        return slope if self.has_quantiles else slope[..., _MEDIAN]
+        slope = np.zeros((1, self.shape[0], len(QUANTILES)))
+        slope[0, focus.place, MEDIAN] = np.broadcast_to(unit, (1, self.horizon, self.size)).flat[focus.place]
+        return slope if self.has_quantiles else slope[..., MEDIAN]
 
     def rebased(self, outputs: Floats, samples: Samples, donors: Samples, column: str) -> Floats:
         """Returns the outputs moved by a swap of the target or of a closure, which bypass the network."""
@@ -293,84 +245,3 @@ class Forecasting(NumericColumnsTask):
                 np.where(is_swapped, *pair) for pair in zip(theirs, (origin, unit), strict=True)
             )
         return self._as_outputs([new_origin + each * new_unit for each in self._split(outputs)], origin, unit)
-
-    # From outputs to values and back
-
-    @property
-    def _stand_in(self) -> str:
-        return "missing"
-
-    @property
-    def _future(self) -> range:
-        return range(1, self.horizon + 1)
-
-    @property
-    def _season(self) -> int:
-        return self.timeline.season if self.timeline else 1
-
-    @property
-    def _values(self) -> SeriesValues:
-        return SeriesValues(self.values_at, self.mean, self.limits, self.window)
-
-    def _outlook(self, samples: Samples) -> Outlook | None:
-        if not (self.statistics and self.timeline):
-            return None
-        return self.statistics.outlook(Lineup.of(self.timeline, samples), self._values)
-
-    def _frame(self, samples: Samples, outlook: Outlook | None) -> tuple[Floats, Floats]:
-        """Returns the value that an output of 0 stands for, and how much an output of 1 adds."""
-        if outlook and self.by_window:
-            return np.where(outlook.is_closed, 0.0, outlook.anchor), outlook.unit
-        origin = self._values.last(samples) if self.from_last else self._values.beyond_fences(samples)
-        mean, std = (self.scaling.mean, self.scaling.std) if self.scaling else (0.0, 1.0)
-        return np.add(origin, mean), np.array(std)
-
-    def _split(self, outputs: Floats) -> Floats:
-        """Returns the outputs by quantile, if there are several, then by sample, step and number."""
-        return np.moveaxis(outputs.reshape(len(outputs), self.horizon, self.size, -1), 3, 0).astype(
-            np.float64
-        )
-
-    def _as_outputs(self, values: list[Floats], origin: Floats, unit: Floats) -> Floats:
-        changes = np.stack([(each - origin) / unit for each in values], axis=3)
-        return changes.reshape(-1, *self.shape).astype(np.float32)
-
-    def _forecasts(self, outputs: Floats, samples: Samples, outlook: Outlook | None) -> tuple[Floats, ...]:
-        """Returns the values and how far any band reaches below and above them before calibration."""
-        origin, unit = self._frame(samples, outlook)
-        given = self._split(outputs)
-        value = origin + given[_MEDIAN if self.has_quantiles else 0] * unit
-        if outlook is None:
-            return (value,)
-        if not self.has_quantiles:
-            return value, POINT_REACH * outlook.unit, POINT_REACH * outlook.unit
-        reaches = (given[_MEDIAN] - given[_LOW], given[_HIGH] - given[_MEDIAN])
-        return value, *(np.maximum(each * unit, MIN_REACH * outlook.unit) for each in reaches)
-
-    def _answers(self, outputs: Floats, samples: Samples) -> dict[str, Floats]:
-        outlook = self._outlook(samples)
-        value, *reaches = self._forecasts(outputs, samples, outlook)
-        value = self._bounded(value, samples, outlook)
-        if outlook and self.has_quantiles and self.obeys_closures:
-            # The median of a series that is mostly zero is zero, which a network only ever comes near.
-            is_zero = (outlook.moments.least == 0)[:, np.newaxis] & (
-                np.abs(value) < _NEAR_ZERO * outlook.unit
-            )
-            value = np.where(is_zero, 0.0, value)
-        if not reaches:
-            return {"value": value}
-        below, above = (each * np.array(self.stretch or 1.0) for each in reaches)
-        low, high = self._bounded(np.stack([value - below, value + above]), samples, outlook)
-        return {"value": value, "low": low, "high": high}
-
-    def _bounded(self, values: Floats, samples: Samples, outlook: Outlook | None) -> Floats:
-        """Returns the values within what each series can have. An overflow stays one, to be noticed."""
-        if not (outlook and self.statistics and self.timeline):
-            return self._in_range(values)
-        moments, ceiling = outlook.moments, np.transpose(self.ranges)[1]
-        is_signed = self.statistics.is_signed(self.timeline, samples) | (moments.least < 0)
-        floor, ceiling = np.where(is_signed, -np.inf, 0.0), np.where(moments.most > ceiling, np.inf, ceiling)
-        bounded = values.clip(floor[:, np.newaxis], ceiling[:, np.newaxis])
-        return np.where(
-            np.isinf(values), values, np.where(outlook.is_closed & self.obeys_closures, 0.0, bounded)
-        )

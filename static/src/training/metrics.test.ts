@@ -30,3 +30,10 @@ test("scores that an evaluation's table of classes gives in percent are in perce
   expect(shown).toEqual(["94.1%", "94.1%", "94.1%", "0.9412"]);
   expect(formatMetric("val_exact_match", 0.65)).toBe("65%");
 });
+
+test("a forecast is summed up by its MASE, and never by an R² that is pooled over series", () => {
+  const scores = { loss: 1, r2: 0.99, rmse: 3, mase: 1.4, smape: 12.34 };
+  expect(headlineOf(scores)?.name).toBe("mase");
+  expect(losesToBaseline("mase", 1.4, 1)).toBe(true);
+  expect(formatMetric("smape", scores.smape)).toBe("12.3%");
+});

@@ -38,13 +38,13 @@ def job(api, suggestion):
     return train(api, suggestion["graph"], suggestion["job"] | {"epochs": 12})
 
 
-def later_forecasts(api, job):
+def later_forecasts(api, job, days=100):
     """The truth, then the values and the ends of their bands, for weeks that the dataset does not have."""
     found = [
         each
         for origin in ORIGINS
         for each in api.predict(
-            job["best_checkpoint_id"], rows=SHOPS.rows(origin - 100, origin, origin + HORIZON)
+            job["best_checkpoint_id"], rows=SHOPS.rows(origin - days, origin, origin + HORIZON)
         )["predictions"]
     ]
     truth = np.vstack([SHOPS.sales[:, origin : origin + HORIZON] for origin in ORIGINS])
@@ -150,3 +150,7 @@ def test_a_forecast_resumes_and_goes_on_to_a_dataset_with_a_new_series(api, sugg
     )
     assert after["value"] == pytest.approx(before["value"], rel=0.01)
     assert api.finish(api.post(f"/jobs/{later['id']}/resume", {"epochs": 2}))["epoch"] == 2
+
+
+def test_the_band_still_holds_for_a_history_of_a_few_days(api, job):
+    assert_band_holds(*later_forecasts(api, job, days=5))
