@@ -9,6 +9,7 @@ from pydantic import Field
 from app.api.common import Bench, Page, PageQuery, PathId, Reply, router_for
 from app.jobs.diagnosis import diagnose
 from app.jobs.messages import LOSS_DTYPE
+from app.jobs.spec import ResolvedSettings
 from app.store.tables import ACTIVE
 from engine.train.timing import PHASES
 
@@ -103,7 +104,8 @@ def get_job_health(bench: Bench, job_id: PathId) -> Any:
         bench.supervisor.want_health(job_id)
     sample = bench.store.training_logs.health(job_id)
     layers = sample.layers if sample else []
-    findings = diagnose(layers, epochs, job.baseline, job.error)
+    stops_early = ResolvedSettings.load(job.spec).early_stopping is not None
+    findings = diagnose(layers, epochs, job.baseline, job.error, stops_early=stops_early)
     return {"step": sample.step if sample else None, "layers": layers, "findings": findings}
 
 

@@ -120,7 +120,7 @@ def _is_out_of_fold(holdout: Holdout, dataset: Dataset, dataset_id: int, split: 
 def _out_of_fold_note(holdout: Holdout) -> str:
     return (
         f"These scores are out-of-fold: each row is predicted by the one of {holdout.members} members that "
-        "never learnt from it. The whole ensemble is usually a little better."
+        "never learnt from it."
     )
 
 

@@ -24,13 +24,19 @@ class TrainingFinding(NamedTuple):
 
 
 def diagnose(
-    layers: Sequence[Stats], epochs: Sequence[Stats], baseline: Stats | None, error: str | None
+    layers: Sequence[Stats],
+    epochs: Sequence[Stats],
+    baseline: Stats | None,
+    error: str | None,
+    *,
+    stops_early: bool = False,
 ) -> list[TrainingFinding]:
     # A block's figures are those of its layers together, which say it more exactly.
     blocks = {layer["path"].rpartition(".")[0] for layer in layers}
     leaves = [layer for layer in layers if layer["path"] not in blocks]
     if not (of_run := list(_divergence(epochs, error))):
-        of_run = [*_overfitting(epochs), *_no_progress(epochs, baseline)]
+        # Early stopping waits through some overfitting on purpose.
+        of_run = [*(() if stops_early else _overfitting(epochs)), *_no_progress(epochs, baseline)]
     return [*of_run, *_dead(leaves), *_exploding(leaves, resolved=bool(epochs)), *_vanishing(leaves)]
 
 

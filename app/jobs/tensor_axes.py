@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from app.learning.recipe import Recipe
 from engine.core.graph import Graph
+from engine.core.shape import Reshape as ReshapeOp
 from engine.core.shape import Transpose
 from engine.core.tensor import BATCH, Node
 from engine.core.variable import Variable
@@ -42,6 +43,8 @@ def input_spans(graph: Any, recipe: Recipe, network: Network, inputs: Collection
         pair for pair in zip(_nodes(network), _nodes(wider), strict=False) if pair[0].specs != pair[1].specs
     ]
     is_transposed = any(isinstance(node.op, Transpose) and node.inputs[0].node for node, _ in grown)
+    if any(_is_flattened_by_column(*pair) for pair in grown):
+        return None
     spans, others = [], wider.named_states()
     for name, state in network.named_states().items():
         for axis, (size, larger) in enumerate(zip(state.shape, others[name].shape, strict=True)):
@@ -53,6 +56,14 @@ def input_spans(graph: Any, recipe: Recipe, network: Network, inputs: Collection
                 return None
             spans += [Span(name, axis, start) for start in starts]
     return spans
+
+
+def _is_flattened_by_column(node: Node, wider: Node) -> bool:
+    """Returns whether a reshape lays out a vector for each value, which gives each a run of indices."""
+    if not isinstance(node.op, ReshapeOp) or node.inputs[0].node is None:
+        return False
+    shape, other = node.inputs[0].shape, wider.inputs[0].shape
+    return node.output().ndim < len(shape) and shape[-1] == other[-1] > 1
 
 
 def _unshaped(graph: Any, inputs: Collection[str]) -> Any:

@@ -13,7 +13,7 @@ from app.learning.feature_fitting import FeatureFitter
 from app.learning.features.categories import classes_of, holds_classes
 from app.learning.forecasts.layout import FUTURE, forecast_columns, has_future
 from app.learning.input_encoder import InputEncoder
-from app.learning.input_kinds import columns_by_type, takes_columns_by_type
+from app.learning.input_kinds import columns_by_type, in_earlier_order, takes_columns_by_type
 from app.learning.labelled_data import LabelledData
 from app.learning.lineage import Lineage, input_columns
 from app.learning.preprocessing import Preprocessing
@@ -69,6 +69,8 @@ def fit(
     )
     targets = {name: target_of(dataset, task_specs[name], task, timeline) for name, task in tasks.items()}
     columns = _columns_by_input(dataset, spec, signature, targets, timeline)
+    if earlier:
+        columns = in_earlier_order(columns, earlier, signature)
     labelled = LabelledData(dataset, targets.values(), timeline)
     holdout = Holdout(spec.dataset_id, spec.validation, seed, spec.group, spec.time, members=members)
 

@@ -1,11 +1,12 @@
 """Shares a table's columns out by their types among the Inputs of a network with embeddings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from app.data.codes import holds_codes
 from app.data.dataset import Column
 from app.errors import Refusal, listing
 from app.learning.features.categories import MAX_ONE_HOT
+from app.learning.preprocessing import Preprocessing
 from engine.document.signature import InputKind, ModelSignature
 
 
@@ -48,3 +49,16 @@ def columns_by_type(columns: Sequence[Column], signature: ModelSignature) -> dic
     if empty := [name for name, own in chosen.items() if not own]:
         raise UnfedInputs(empty)
     return chosen
+
+
+def in_earlier_order(
+    columns: Mapping[str, list[Column]], earlier: Preprocessing, signature: ModelSignature
+) -> dict[str, list[Column]]:
+    """Returns the columns with the embedded ones in a checkpoint's order, where their weights are."""
+    places = {feature.column: place for place, feature in enumerate(earlier.features())}
+    return {
+        name: sorted(own, key=lambda each: places.get(each.name, len(places)))
+        if name in signature.embedded
+        else own
+        for name, own in columns.items()
+    }

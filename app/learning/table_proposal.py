@@ -10,6 +10,7 @@ from app.data.date_parts import whole_time
 from app.data.fingerprints import distinct, row_keys
 from app.learning.effort import Effort
 from app.learning.input_kinds import kinds_for
+from app.learning.splits import group_numbers
 from engine.document.signature import InputKind
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ _MIN_FOLDS = 3  # Of two, each member would learn from only half of the rows.
 _MAX_EMBEDDED_VALUES = 512  # The first layer's cost grows with them.
 _LARGE_TABLE = 100_000
 _AVERAGED_SHARE = 0.1  # of the steps
+_PATIENT_SHARE = 0.4  # of the epochs. Clean data gains again late, when the rate falls.
 
 
 class _Budget(NamedTuple):
@@ -44,8 +46,9 @@ _BUDGETS: dict[Effort, _Budget] = {
     "good": _Budget(6, 192, 2, 0.1, 4e-3, 3000, 6000, 12_000_000),
     "best": _Budget(10, 320, 2, 0.12, 3e-3, 5000, 9000, 40_000_000),
 }
+_SCALE = {"type": "LearnedScale", "config": {"init": 0.1}}
 _BRANCHES: dict[InputKind, list[Json]] = {
-    "floats": [{"name": "others", "type": "Input"}],
+    "floats": [{"name": "others", "type": "Input"}, {"name": "other_scale", **_SCALE}],
     "tokens": [
         {"name": "text", "type": "Input", "config": {"dtype": "int64"}},
         {
@@ -54,14 +57,15 @@ _BRANCHES: dict[InputKind, list[Json]] = {
             "config": {"num_embeddings": "$vocabulary", "embedding_dim": 32, "padding_idx": 0},
         },
         {"name": "mean_word", "type": "Mean", "config": {"axis": 0}},
+        {"name": "text_scale", **_SCALE},
     ],
 }
 _TEMPLATE_BRANCHES: dict[InputKind, tuple[str, ...]] = {
-    "numbers": ("numbers", "curves", "flat_curves"),
-    "categories": ("categories", "vectors", "flat_vectors"),
+    "numbers": ("numbers", "curves", "number_scale", "flat_curves"),
+    "categories": ("categories", "vectors", "category_scale", "flat_vectors"),
 }
 _PARAM_GROUPS = {
-    "scale": {"lr_scale": 6, "weight_decay": 0},
+    **{f"{kind}_scale": {"lr_scale": 8} for kind in ("number", "category", "other", "text")},
     "curves": {"lr_scale": 2},
     "words": {"lr_scale": 20, "weight_decay": 0.3},
 }
@@ -88,6 +92,8 @@ def _possible_folds(draft: "JobDraft", columns: list[Column]) -> int:
     dataset, target = draft.dataset, draft.data["target"]
     rows = dataset.rows("train" if "train" in dataset.splits else None)
     rows = rows[dataset[target if isinstance(target, str) else target[0]].present(rows)]
+    if group := draft.data.get("group"):
+        return int(group_numbers(dataset[group], rows).max()) + 1
     if time := draft.data.get("time"):
         return len(np.unique(whole_time(dataset, time).values[rows])) // _MIN_TIMES_PER_FOLD
     return min(len(rows) // _MIN_ROWS_PER_FOLD, len(distinct(row_keys(columns)[rows])))
@@ -110,6 +116,7 @@ def _schedule(rows: int, possible_folds: int, budget: _Budget) -> Json:
         "batch_size": batch,
         "optimizer": {"type": "AdamW", "lr": budget.lr, "betas": [0.9, 0.99], "weight_decay": 0.1},
         "schedule": {"type": "OneCycleLR", "pct_start": 0.15, "cycle_momentum": False},
+        "early_stopping": {"patience": max(3, round(_PATIENT_SHARE * epochs))},
         "averaging": {"decay": round(1 - 1 / max(2, _AVERAGED_SHARE * epochs * steps_per_epoch), 4)},
     }
 

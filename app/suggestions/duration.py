@@ -15,8 +15,8 @@ from engine.document.report import Report
 _PER_MULTIPLY_ADD = 3.5  # forward, and twice backward
 _PER_ACTIVATION_BYTE = 4
 _PER_PARAMETER = 40
-_PER_EPOCH = 1e9
-_PER_JOB = 6e10
+_PER_EPOCH = 5e8
+_PER_JOB = 4e10
 _MAX_USEFUL_CORES = 8
 _PROBE_SIDE = 256
 

@@ -29,6 +29,7 @@ from engine.document import setup
 class SuggestionRequest(TaskSpec):
     dataset_id: Id
     exclude: list[str] = Field([], description="Columns to leave out.")
+    group: str | None = Field(None, description="Rows with one value of this column stay in one split.")
     time: str | None = None
     series: ColumnNames | None = None
     horizon: StepCount | None = None
@@ -131,7 +132,7 @@ def _useful_columns(draft: JobDraft, task: type[Task], needed: set[str | None]) 
         draft.reasons.append(f"{cause}, so {listing(useless)} {verb} left out.")
     barred |= {each.name for each in dataset.columns if each.type == "mask"}
     draft.data["exclude"] = [name for name in dataset.names if name in barred - {*targets}]
-    return [each for each in dataset.columns if each.name not in barred]
+    return [each for each in dataset.columns if each.name not in {*barred, draft.data.get("group")}]
 
 
 def _other_task(draft: JobDraft, task: type[Task]) -> str | None:

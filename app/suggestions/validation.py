@@ -35,7 +35,7 @@ def _share(draft: JobDraft) -> float:
 
 def split_by_time(draft: JobDraft, task: type[Task]) -> None:
     """Holds out the latest rows where the target follows time."""
-    if "validation" in draft.dataset.splits:
+    if "validation" in draft.dataset.splits or "group" in draft.data:
         return
     spec = JobData(**draft.data, validation=_share(draft))
     if spec.time is None and (time := _time_to_split_by(draft.dataset, spec, task)):

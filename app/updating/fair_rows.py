@@ -134,7 +134,7 @@ def _member_against_member(
     if count := int((fair[0].is_learnt | fair[1].is_learnt).sum()):
         notes.append(
             f"On {count:,} of these {noun}s, an ensemble answers with one member that never learnt from the "
-            f"{noun}. A whole ensemble is usually a little better, and a `test` split would score that."
+            f"{noun}. A `test` split would score the whole ensemble."
         )
     return matched, [*warnings, *notes]
 

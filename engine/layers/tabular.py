@@ -14,7 +14,8 @@ from engine.fields import About
 from engine.kernels.dtypes import INT64, Array, Shape
 from engine.layers.embedding import look_up
 from engine.layers.parameter import Parameter
-from engine.layers.standard import PerPosition, StandardLayer, require_rank
+from engine.layers.spatial import along_channels
+from engine.layers.standard import StandardLayer, require_rank
 from engine.ops.activation import clip
 from engine.ops.einsum import Contract
 from engine.ops.periodic import Cos
@@ -30,24 +31,31 @@ class NumericEmbedding(StandardLayer):
 
     embedding_dim: Annotated[int, About("The size of each number's vector.", minimum=1)] = 8
 
+    def declare(self) -> None:
+        self.linear = Parameter(initializer=normal(1 / math.sqrt(self.embedding_dim)))
+
     def build(self, shape: Shape) -> None:
         require_rank(shape, (1,), "a flat row of numbers")
+        self.linear.initialize((shape[0], self.embedding_dim))
 
-    def mixed(self, terms: Tensor, weight: Tensor) -> Tensor:
-        return apply(Contract("nft", "ftd", "nfd"), terms, weight)
+    def mixed(self, x: Tensor, terms: Tensor, weight: Tensor) -> Tensor:
+        """Returns the vectors. Their `linear` part carries a trend on beyond the terms' reach."""
+        return apply(Contract("nft", "ftd", "nfd"), terms, weight) + x.reshape((*x.shape, 1)) * self.linear
 
 
 @dataclass(eq=False)
 class PiecewiseLinearEmbedding(NumericEmbedding, family="Table"):
     """Learns a curve for each number, so that a network can follow thresholds as a tree does.
 
-    (features,) gives (features, embedding_dim). Each bin adds its vector in `weight`, times a share that
-    runs from -½ to ½ across the bin. Training first cuts the bins from the data, and saves them as `edges`.
+    (features,) gives (features, embedding_dim): the number times `linear`, plus each bin's vector in `weight`
+    times a share that runs from -½ to ½ across the bin. Training first cuts the bins from the data, and saves
+    them as `edges`.
     """
 
     bins: Annotated[int, About("The most straight pieces that a curve has.", minimum=1)] = 48
 
     def declare(self) -> None:
+        super().declare()
         self.weight = Parameter(initializer=normal(0.1))
         self.edges = Variable(None, initializer=filled(self._even_edges()))
         self.register_persistent("edges")
@@ -63,7 +71,7 @@ class PiecewiseLinearEmbedding(NumericEmbedding, family="Table"):
         is_used = widths > 0  # A column with few values leaves bins over.
         slopes = ops.where(is_used, 1 / ops.where(is_used, widths, 1), 0)
         shares = (x.reshape((*x.shape, 1)) - (starts + widths * 0.5)) * slopes
-        return self.mixed(clip(shares, -0.5, 0.5), self.weight)
+        return self.mixed(x, clip(shares, -0.5, 0.5), self.weight)
 
     @property
     def uncut(self) -> Array:
@@ -94,14 +102,15 @@ def _edges_of(values: Array, bins: int) -> Array:
 class PeriodicEmbedding(NumericEmbedding, family="Table"):
     """Describes each number by waves whose frequencies it learns.
 
-    (features,) gives (features, embedding_dim): each number's `cos(2π · frequency · x + phase)`, times its
-    own matrix in `weight`.
+    (features,) gives (features, embedding_dim): the number times `linear`, plus its
+    `cos(2π · frequency · x + phase)` times its own matrix in `weight`.
     """
 
     waves: Annotated[int, About("How many waves each number has.", minimum=1)] = 16
     sigma: Annotated[float, About("The spread of the frequencies at the start.", above=0)] = 0.1
 
     def declare(self) -> None:
+        super().declare()
         self.frequency = Parameter(initializer=normal(self.sigma))
         self.phase = Parameter(initializer=uniform(math.pi))
         self.weight = Parameter(initializer=uniform(1 / math.sqrt(self.waves)))
@@ -114,7 +123,7 @@ class PeriodicEmbedding(NumericEmbedding, family="Table"):
 
     def forward(self, x: Tensor) -> Tensor:
         angles = x.reshape((*x.shape, 1)) * (self.frequency * (2 * math.pi)) + self.phase
-        return self.mixed(apply(Cos(), angles), self.weight)
+        return self.mixed(x, apply(Cos(), angles), self.weight)
 
 
 @dataclass(eq=False)
@@ -150,20 +159,21 @@ def _small_vectors(shape: Shape, random: np.random.Generator) -> Array:
 
 
 @dataclass(eq=False)
-class LearnedScale(PerPosition, family="Table"):
-    """Multiplies each feature by a learnt weight, so that a network can mute those that say nothing.
+class LearnedScale(StandardLayer, family="Table"):
+    """Multiplies each column by a learnt weight, so that a network can mute those that say nothing.
 
-    The features are the last axis, and the weights start at 1. Give it a higher rate in `param_groups`.
+    The columns are a sample's first axis. It works best from a small `init`, with a higher rate in a job's
+    `param_groups`.
     """
 
+    init: Annotated[float, About("What every weight starts at.")] = 1.0
+
     def declare(self) -> None:
-        self.weight = Parameter(initializer=filled(1.0))
+        self.weight = Parameter(initializer=filled(self.init))
 
     def build(self, shape: Shape) -> None:
-        self.weight.initialize(shape[-1:])
-
-    def keeps_positions(self, shape: Shape) -> bool:
-        return len(shape) > 1
+        require_rank(shape, (1, 2), "columns, or columns × features")
+        self.weight.initialize(shape[:1])
 
     def forward(self, x: Tensor) -> Tensor:
-        return x * self.weight
+        return x * along_channels(self.weight, x)

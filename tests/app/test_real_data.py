@@ -57,7 +57,7 @@ def test_a_leak_is_pointed_out_to_a_job_and_left_out_of_a_suggestion(api, bikes,
     assert any("`casual`" in each and "`registered`" in each for each in job["warnings"])
     suggestion = api.post("/suggestions", {"dataset_id": bikes["id"], "target": "cnt"})
     assert suggestion["job"]["data"]["exclude"] == ["instant", "casual", "registered"]
-    assert (suggestion["template"], suggestion["warnings"]) == ("table-mlp", [])
+    assert (suggestion["template"], suggestion["warnings"]) == ("table-resnet", [])
 
 
 def test_banking77(api, banking):

@@ -12,7 +12,7 @@ def test_the_job_follows_edits_to_the_network_and_its_columns(bench, api):
     bench.select("Column to predict", "kind")
     bench.button("Open in the editor").click()
     bench.tab("Design").click()
-    bench.layer("scale").click()
+    bench.layer("category_scale").click()
     bench.type("Name", "gate\n")
 
     bench.tab("Train").click()
@@ -23,7 +23,7 @@ def test_the_job_follows_edits_to_the_network_and_its_columns(bench, api):
     expect(bench.layer("join")).to_have_count(0)
     bench.type("Epochs", "2")
     bench.train()
-    assert latest(bench, api)["param_groups"] == {"gate": {"lr_scale": 6, "weight_decay": 0}}
+    assert latest(bench, api)["param_groups"] == {"gate": {"lr_scale": 8, "weight_decay": None}}
 
 
 def test_a_row_is_typed_in_the_table_s_order(bench, api):

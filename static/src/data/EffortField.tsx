@@ -1,6 +1,6 @@
 /** Asks how much training a suggested job may take, and says how long each choice will. */
 
-import { Input, SegmentedControl, Text } from "@mantine/core";
+import { SegmentedControl, Text } from "@mantine/core";
 import type { SuggestionRequest } from "../api/types";
 import { formatDuration, titleOf } from "../shell/format";
 
@@ -27,16 +27,14 @@ export function EffortField({ effort, seconds, onChange }: EffortFieldProps) {
     ),
   }));
   return (
-    <Input.Wrapper label="Effort" description="Times are for this machine’s CPU.">
-      <SegmentedControl
-        aria-label="Effort"
-        fullWidth
-        mt={4}
-        size="xs"
-        data={choices}
-        value={effort}
-        onChange={(chosen) => onChange(chosen as Effort)}
-      />
-    </Input.Wrapper>
+    <SegmentedControl
+      aria-label="Effort"
+      title="How long it trains on this machine’s CPU"
+      fullWidth
+      size="xs"
+      data={choices}
+      value={effort}
+      onChange={(chosen) => onChange(chosen as Effort)}
+    />
   );
 }

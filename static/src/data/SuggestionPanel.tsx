@@ -208,14 +208,6 @@ function SuggestionCard({ dataset, request, onTask, onEffort }: SuggestionCardPr
         Open in the editor
       </ActionButton>
       {others}
-      <List size="xs" spacing={4} c="dimmed" pl={14} style={{ overflowWrap: "anywhere" }}>
-        {reasons.map((reason) => (
-          <li key={reason}>
-            <Message text={reason} />
-          </li>
-        ))}
-      </List>
-      <Warnings texts={warnings} />
       {suitsBackbone(dataset, job) && (
         <Stack gap={6}>
           <h3 className="eyebrow">Or start from a pretrained network</h3>
@@ -225,6 +217,14 @@ function SuggestionCard({ dataset, request, onTask, onEffort }: SuggestionCardPr
           <Backbones onReady={(backbone) => startWithData(name, request, backbone)} />
         </Stack>
       )}
+      <List size="xs" spacing={4} c="dimmed" pl={14} style={{ overflowWrap: "anywhere" }}>
+        {reasons.map((reason) => (
+          <li key={reason}>
+            <Message text={reason} />
+          </li>
+        ))}
+      </List>
+      <Warnings texts={warnings} />
     </Stack>
   );
 }

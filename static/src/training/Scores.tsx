@@ -85,7 +85,9 @@ export function Scores({ job }: { job: Job }) {
         Epoch {metrics.epoch}, on {describeSource(source, job.validation_rows, job.folds)}
         {source === "validation" && job.best_by === null && ": too few to tell epochs apart"}.{" "}
         {isOutOfFold &&
-          "Each row is predicted by the one member that never saw it, so the ensemble is usually a little better. "}
+          (job.data.time
+            ? "Each period is predicted by the member that learnt up to it. If the target drifts, the ensemble lags more. "
+            : "Each row is predicted by the one member that never saw it, so the ensemble is usually a little better. ")}
         {hasIntervals && "Under each score is its 95% interval. "}
         {rival && `The strong baseline is ${rival.name}, on the same columns and split. `}
         {baseline && (

@@ -131,3 +131,27 @@ def test_a_quick_suggestion_learns_thresholds_categories_and_words_as_trees_do(a
         name: np.array(each, "float32" if name == "numbers" else "int64") for name, each in tensors.items()
     }
     assert_within(session.run(None, feeds)[0], api.predict(ref, tensors=tensors)["outputs"]["head"], 1e-4)
+
+
+def test_a_group_is_no_input_and_limits_the_folds():
+    dataset = table(size=COLUMNS["size"], area=COLUMNS["area"], y=Y)
+    suggestion = suggested(dataset, group="area")
+    assert suggestion.job["folds"] == 3
+    assert resolved(suggestion.graph, dataset, suggestion.job).settings.data.inputs == {"numbers": ["size"]}
+
+
+def test_a_warm_start_keeps_each_columns_curve_whatever_their_order(api):
+    def uploaded(*names):
+        rows = zip(
+            *({"a": Y, "b": Y**2, "c": -Y, "y": COLUMNS["size"]}[name][:60] for name in names), strict=True
+        )
+        return api.dataset(("t.csv", "\n".join(",".join(map(str, row)) for row in [names, *rows]).encode()))
+
+    model = api.model(template_graph("table-periodic"))
+    first = api.train(model, uploaded(*"aby"), "y", epochs=1, calibrate=False)["last_checkpoint_id"]
+    still = {"epochs": 1, "optimizer": {"lr": 0}, "init_from": {"checkpoint": first}}
+    second = api.train(model, uploaded(*"bya"), "y", **still)["last_checkpoint_id"]
+    np.testing.assert_equal(api.weights(second), api.weights(first))
+    still["init_from"]["strict"] = False
+    wider = api.train(model, uploaded(*"caby"), "y", **still)
+    assert "body.0.fc.weight" in wider["init_report"]["misshapen"]

@@ -43,7 +43,7 @@ def propose(random, shape):
         (pick(["Add", "Concat"]), {}),
         (f"BatchNorm{max(1, dimensions)}d", {"eps": 0.1}),
     ]
-    if dimensions:
+    if dimensions > 0:
         options += [
             (f"Conv{dimensions}d", filters),
             (

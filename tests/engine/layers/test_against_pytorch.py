@@ -128,6 +128,7 @@ CASES = [
     case("PeriodicEmbedding", (9, 5), waves=7, embedding_dim=3),
     case("CategoryEmbedding", TOKENS, num_embeddings=7),
     case("LearnedScale", (3, 19)),
+    case("LearnedScale", (3, 5, 7), init=0.1),
     case("ApplyMask", (3, 5, 7)),
     case("PositionalEmbedding", (3, 5, 7)),
     case("PositionalEmbedding", (3, 5, 7), max_length=8),

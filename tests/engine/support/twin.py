@@ -33,6 +33,7 @@ class Curves(nn.Module):
     def __init__(self, config: Config, shape: Shape) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.empty(shape[0], config["bins"], config["embedding_dim"]))
+        self.linear = nn.Parameter(torch.empty(shape[0], config["embedding_dim"]))
         self.register_buffer("edges", torch.empty(shape[0], config["bins"] + 1))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -46,7 +47,7 @@ class Curves(nn.Module):
             above = (below + 1).clamp(max=len(weight))
             share = (values - edges[below]) / (edges[above] - edges[below]).clamp(min=1e-30)
             curves.append(torch.lerp(heights[below], heights[above], share[:, None]))
-        return torch.stack(curves, 1)
+        return torch.stack(curves, 1) + x[..., None] * self.linear
 
 
 class Waves(nn.Module):
@@ -54,19 +55,20 @@ class Waves(nn.Module):
         super().__init__()
         self.frequency, self.phase = (nn.Parameter(torch.empty(shape[0], config["waves"])) for _ in range(2))
         self.weight = nn.Parameter(torch.empty(shape[0], config["waves"], config["embedding_dim"]))
+        self.linear = nn.Parameter(torch.empty(shape[0], config["embedding_dim"]))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         waves = torch.cos(2 * torch.pi * self.frequency * x[..., None] + self.phase)
-        return (waves[..., None] * self.weight).sum(2)
+        return (waves[..., None] * self.weight).sum(2) + x[..., None] * self.linear
 
 
 class Scaled(nn.Module):
     def __init__(self, config: Config, shape: Shape) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.empty(shape[-1]))
+        self.weight = nn.Parameter(torch.empty(shape[0]))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return x * self.weight
+        return (x.movedim(1, -1) * self.weight).movedim(-1, 1)
 
 
 def outputs_of(result: Any) -> list[torch.Tensor]:
