@@ -12,6 +12,7 @@ from app.api import (
     catalogue,
     checkpoints,
     datasets,
+    embeddings,
     errors,
     evaluations,
     events,
@@ -61,6 +62,7 @@ def create_app(
     errors.install(app)
     for resource in (
         predictions,  # Routes are tried in order, which for the last takes longer than a prediction does.
+        embeddings,
         catalogue,
         models,
         layers,

@@ -1,11 +1,12 @@
 """These routes predict with a checkpoint."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Annotated, Any, Self
 from urllib.parse import quote
 
-from fastapi import File, Query, Response, UploadFile
+from fastapi import APIRouter, File, Query, Response, UploadFile
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from pydantic import Field, model_validator
@@ -30,8 +31,10 @@ from app.errors import Refusal
 from app.inference import files, scoring
 from app.inference.history import latest_rows
 from app.inference.predicting import Model
+from app.inference.scorer import Scorer
 from app.inference.uploads import Files
 from app.learning.recipe_codec import load_recipe
+from app.workbench import Workbench
 
 _PREDICT = "/checkpoints/{ref}/predict"
 # Files this small are as quick as rows are, so they need not wait behind an evaluation.
@@ -40,31 +43,41 @@ _MAX_QUICK_BYTES = 1 << 20
 _MAX_HEADER_BYTES = 3000
 _MAX_WARNING_LENGTH = 240
 # A client that gives up on a cold checkpoint will ask again, and should then find it compiled.
-_COMPILING_SECONDS = 60
+COMPILING_SECONDS = 60
 
 
 router = router_for("checkpoints")
 
 
-class PredictRequest(Strict):
-    """A request to predict gives either `rows` or `tensors`."""
-
+class RowsOrTensors(Strict):
     rows: list[dict[str, Any]] | None = Field(None, min_length=1, description="As raw as the training data.")
     tensors: dict[str, Any] | None = Field(None, description="A batch by Input name; not preprocessed.")
-    layers: list[str] = Field([], description="Paths of layers whose activations to return too.")
-    threshold: Threshold = None
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if (self.rows is None) == (self.tensors is None):
             raise ValueError("Send either `rows` or `tensors`.")
+        return self
+
+
+class PredictRequest(RowsOrTensors):
+    """A request to predict gives either `rows` or `tensors`."""
+
+    layers: list[str] = Field([], description="Paths of layers whose activations to return too.")
+    threshold: Threshold = None
+
+    @model_validator(mode="after")
+    def _threshold_is_for_rows(self) -> Self:
         if self.tensors is not None and self.threshold is not None:
             raise ValueError("`tensors` gives raw outputs, so it takes no `threshold`.")
         return self
 
 
-class PredictFiles(TextFields, ImportOptions):
+class UploadedFiles(TextFields, ImportOptions):
     file: list[UploadFile] = Field(min_length=1, description="A table, images, a zip or arrays.")
+
+
+class PredictFiles(UploadedFiles):
     layers: list[str] = Field([])
     threshold: Threshold = None
     download: bool = Field(False, description="Reply with the file itself, with the predictions added.")
@@ -118,12 +131,17 @@ async def predict_files(
 ) -> Response:
     uploads = await run_in_threadpool(save_uploads, form.file, scratch)
     asked = Files(uploads, ImportOptions.of(form), scratch, form.threshold)
-    is_quick = sum(file.size or 0 for file in form.file) <= _MAX_QUICK_BYTES
-    scorer, threads = (bench.predictions, 1) if is_quick else (bench.evaluations, scoring_threads(bench))
+    scorer, threads = scorer_for(bench, form)
     if not form.download:
         return await asker.reply(scorer, files.predict_files, asked, form.layers, threads=threads)
     made = await asker.run(scorer, files.add_predictions, asked, form.layers, threads=threads)
     return file_reply(made, f"{title_of(form.file[0])}-predictions")
+
+
+def scorer_for(bench: Workbench, form: UploadedFiles) -> tuple[Scorer, int | None]:
+    """Returns the processes that take these files, and the number of threads to run on."""
+    is_quick = sum(file.size or 0 for file in form.file) <= _MAX_QUICK_BYTES
+    return (bench.predictions, 1) if is_quick else (bench.evaluations, scoring_threads(bench))
 
 
 def file_reply(made: files.PredictionFile, stem: str) -> FileResponse:
@@ -146,23 +164,23 @@ def warnings_header(warnings: list[str]) -> str:
     return header
 
 
-router.add_api_route(
-    _PREDICT,
-    predict_files,
-    methods=["POST"],
-    response_model=Predictions,
-    route_class_override=MultipartRoute,
-    include_in_schema=False,
-)
+def also_takes_files(
+    routes: APIRouter, path: str, endpoint: Callable[..., Any], form: type[UploadedFiles], reply: type[Reply]
+) -> dict[str, Any]:
+    """Adds a path's multipart route, and returns the options with which its JSON route lists both."""
+    routes.add_api_route(
+        path,
+        endpoint,
+        methods=["POST"],
+        response_model=reply,
+        route_class_override=MultipartRoute,
+        include_in_schema=False,
+    )
+    content = {"multipart/form-data": {"schema": form.model_json_schema()}}
+    return {"response_model": reply, "openapi_extra": {"requestBody": {"content": content}}}
 
 
-@router.post(
-    _PREDICT,
-    response_model=Predictions,
-    openapi_extra={
-        "requestBody": {"content": {"multipart/form-data": {"schema": PredictFiles.model_json_schema()}}}
-    },
-)
+@router.post(_PREDICT, **also_takes_files(router, _PREDICT, predict_files, PredictFiles, Predictions))
 async def predict(bench: Bench, asker: Scoring, request: PredictRequest) -> Response:
     """Predicts from JSON rows or tensors, or from files."""
     work: tuple[Any, ...] = (
@@ -170,7 +188,7 @@ async def predict(bench: Bench, asker: Scoring, request: PredictRequest) -> Resp
         if request.rows
         else (Model.run_tensors, request.tensors, request.layers)
     )
-    return await asker.reply(bench.predictions, *work, threads=1, grace_seconds=_COMPILING_SECONDS)
+    return await asker.reply(bench.predictions, *work, threads=1, grace_seconds=COMPILING_SECONDS)
 
 
 @router.get("/checkpoints/{ref}/signature", response_model=Signature)

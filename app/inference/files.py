@@ -42,7 +42,7 @@ def predict_files(model: Model, files: Files, layers: Sequence[str]) -> dict[str
             f"A reply holds at most {MAX_ROWS_AS_JSON:,} predictions, and this has {len(samples):,} rows. "
             "Set `download` to get the file back with the predictions added."
         )
-    result, names = model.reply(preprocessing, samples, layers), _file_names(read.dataset)
+    result, names = model.reply(preprocessing, samples, layers), file_names(read.dataset)
     warnings = warnings_for(preprocessing, samples) + read.warnings
     return result | ({"files": names} if names else {}) | {"warnings": warnings}
 
@@ -75,12 +75,12 @@ def add_predictions(model: Model, files: Files, layers: Sequence[str]) -> Predic
     return PredictionFile(path, suffix, media_type, warnings)
 
 
-def _file_names(dataset: Dataset) -> list[str] | None:
+def file_names(dataset: Dataset) -> list[str] | None:
     return next((list(column.sources) for column in dataset.columns if column.sources), None)
 
 
 def _row_names(dataset: Dataset) -> list[str]:
-    return _file_names(dataset) or [f"row {row}" for row in range(len(dataset))]
+    return file_names(dataset) or [f"row {row}" for row in range(len(dataset))]
 
 
 def _tabulate(preprocessing: Preprocessing, predicted: Iterator[Predicted], added: AddedColumns) -> None:

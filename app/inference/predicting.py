@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from app.data.images import check_pixels
 from app.errors import Refusal, listing
 from app.learning import runtime
 from app.learning.features.arrays import to_integers
@@ -21,6 +22,7 @@ from app.learning.tasks.base import Prediction
 from app.limits import REPLY_VALUES
 from engine.errors import show_shape, suggest
 from engine.train import Examples, Predictor
+from engine.train.embedding_layer import embedding_layer
 
 _FEWER_ROWS = "Send fewer rows at a time, or send them as a file with `download`."
 
@@ -40,6 +42,13 @@ class Model:
     @property
     def reader(self) -> InputReader:
         return reader_for(self.recipe)
+
+    @property
+    def embedding_layer(self) -> str:
+        return embedding_layer(self.predictor.network)
+
+    def samples(self, rows: list[dict[str, Any]]) -> Samples:
+        return self.preprocessing(None).to_predict(self.reader.rows(rows, check_pixels))
 
     def predict(
         self, preprocessing: Preprocessing, samples: Samples, layers: Sequence[str] = ()
@@ -70,7 +79,7 @@ class Model:
     def reply(self, preprocessing: Preprocessing, samples: Samples, layers: Sequence[str]) -> dict[str, Any]:
         """Returns `predictions`, and any `activations`, as iterators for `json_chunks` to take in order."""
         values = sum(each.reply_size for each in preprocessing.targets.values())
-        _check_values(len(samples), values + self.activation_count(layers), layers, _FEWER_ROWS)
+        check_reply_size(len(samples), values + self.activation_count(layers), _FEWER_ROWS, _smaller(layers))
         activations = {path: list[NDArray[Any]]() for path in layers}
 
         def predictions() -> Iterator[list[Prediction]]:
@@ -87,14 +96,16 @@ class Model:
         return sum(math.prod(self.predictor.shape_of(path)) for path in set(layers))
 
     def run_tensors(self, tensors: dict[str, Any], layers: Sequence[str]) -> dict[str, Any]:
-        examples, shapes = Examples(self._batches(tensors)), self.predictor.network.output_shapes
+        examples, shapes = Examples(self.batches(tensors)), self.predictor.network.output_shapes
         values = sum(map(math.prod, shapes.values())) + self.activation_count(layers)
-        _check_values(len(examples.row_numbers()), values, layers, "Send fewer samples at a time.")
+        check_reply_size(
+            len(examples.row_numbers()), values, "Send fewer samples at a time.", _smaller(layers)
+        )
         results = runtime.checked(examples, self.predictor.run(examples, layers=tuple(layers)))
         activations = {"activations": {path: results[path] for path in layers}} if layers else {}
         return {"outputs": {name: results[name] for name in shapes}, **activations, "warnings": []}
 
-    def _batches(self, tensors: dict[str, Any]) -> dict[str, NDArray[Any]]:
+    def batches(self, tensors: dict[str, Any]) -> dict[str, NDArray[Any]]:
         network = self.predictor.network
         shapes = network.input_shapes
         for name in tensors.keys() - shapes.keys():
@@ -113,10 +124,14 @@ class Model:
         return batches
 
 
-def _check_values(count: int, each: int, layers: Sequence[str], advice: str) -> None:
+def _smaller(layers: Sequence[str]) -> str:
+    return "Choose smaller `layers`." if layers else ""
+
+
+def check_reply_size(count: int, each: int, advice: str, advice_for_one: str) -> None:
     if each > REPLY_VALUES.maximum:
         subject = f"The reply would have {each:,} values for one sample,"
-        raise Refusal(REPLY_VALUES.passed(subject, "Choose smaller `layers`." if layers else ""))
+        raise Refusal(REPLY_VALUES.passed(subject, advice_for_one))
     if count * each > REPLY_VALUES.maximum:
         subject = f"The reply would have {each:,} values for each of {count:,} samples,"
         raise Refusal(

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 from numpy.typing import NDArray
 
 from app.common.json_stream import json_chunks
-from app.data.images import check_pixels
 from app.errors import Refusal
 from app.inference.predicting import Model
 from app.learning.recipe import Recipe
@@ -74,7 +73,7 @@ def predict_rows(
     model: Model, rows: list[dict[str, Any]], layers: Sequence[str], threshold: float | None
 ) -> dict[str, Any]:
     preprocessing = model.preprocessing(threshold)
-    samples = preprocessing.to_predict(model.reader.rows(rows, check_pixels))
+    samples = model.samples(rows)
     return model.reply(preprocessing, samples, layers) | {"warnings": warnings_for(preprocessing, samples)}
 
 

@@ -39,6 +39,17 @@ def _power_of_two_within(limit: int) -> int:
     return 1 << max(0, limit.bit_length() - 1)
 
 
+def run_in_parts(
+    preprocessing: Preprocessing, samples: Samples, run: Forward, activations: int
+) -> Iterator[tuple[Samples, Arrays]]:
+    """Yields as many samples at a time as fit in memory, with what `run` gives for them."""
+    for part in parts(preprocessing, len(samples), activations):
+        some = samples[part]
+        with np.errstate(over="ignore"):  # What overflows shows in the results, and is refused there.
+            examples = Examples(preprocessing.encode(some))
+        yield some, checked(examples, run(examples, batch_size_for(preprocessing)))
+
+
 def predict_in_blocks(
     preprocessing: Preprocessing,
     samples: Samples,
@@ -52,11 +63,7 @@ def predict_in_blocks(
     `activations` is the number of values that it gives for each sample, besides the outputs.
     """
     width = activations + sum(math.prod(target.shape) for target in preprocessing.targets.values())
-    for part in parts(preprocessing, len(samples), activations):
-        some = samples[part]
-        with np.errstate(over="ignore"):  # What overflows shows in the results, and is refused there.
-            examples = Examples(preprocessing.encode(some))
-        results = checked(examples, run(examples, batch_size_for(preprocessing)))
+    for some, results in run_in_parts(preprocessing, samples, run, activations):
         for block in blocks(len(some), width, _VALUES_DECODED_AT_ONCE):
             own = {name: values[block] for name, values in results.items()}
             yield some[block], preprocessing.decode(own, some[block], for_table=for_table), own

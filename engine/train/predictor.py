@@ -62,6 +62,7 @@ class Predictor:
             functools.partial(_compile, network, self._session, stand_ins or {}, arena_bytes, max_bytes)
         )
         self._fitting: dict[tuple[int, tuple[str, ...], Lengths], int] = {}
+        self._shapes = functools.lru_cache(MAX_CACHED_PLANS)(functools.partial(_shapes, network))
         self._gradient_plan = functools.lru_cache(MAX_CACHED_PLANS)(
             functools.partial(_compile_gradient, network, self._session, max_bytes)
         )
@@ -75,30 +76,44 @@ class Predictor:
         self, examples: Examples, batch_size: int = BATCH_SIZE, layers: Sequence[str] = ()
     ) -> dict[str, Array]:
         """Returns a row for each example: of every output by name, and of each layer in `layers` by path."""
+        return self._run(examples, batch_size, tuple(dict.fromkeys([*self.network.output_shapes, *layers])))
+
+    def embed(self, examples: Examples, batch_size: int, layer: str) -> Array:
+        """Returns what a layer gives, as one float32 vector for each example. Nothing after it runs."""
+        values = self._run(examples, batch_size, (layer,))[layer]
+        return values.reshape(len(values), -1).astype(np.float32, copy=False)
+
+    def _run(self, examples: Examples, batch_size: int, layers: tuple[str, ...]) -> dict[str, Array]:
         examples.check_inputs(self.network)
         rows = examples.row_numbers()
         if not len(rows) or batch_size < 1:
             raise EngineError("Prediction needs at least one row, and a batch size of at least 1.")
         results: dict[str, Array] = {}
-        for lengths, places in self._groups(examples, len(rows), is_cuttable=not layers):
-            for some, values in self._batches(examples, rows[places], batch_size, tuple(layers), lengths):
+        for lengths, places in self._groups(examples, len(rows), layers):
+            for some, values in self._batches(examples, rows[places], batch_size, layers, lengths):
                 for name, value in values.items():
                     if name not in results:
                         results[name] = np.empty((len(rows), *value.shape[1:]), value.dtype)
                     results[name][places[some]] = value
         return results
 
-    def _groups(self, examples: Examples, count: int, *, is_cuttable: bool) -> list[tuple[Lengths, Array]]:
+    def _groups(self, examples: Examples, count: int, layers: Sequence[str]) -> list[tuple[Lengths, Array]]:
         """Returns each length bucket with the places of its rows, or else one group of all rows."""
-        is_wanted = self._uses_buckets and is_cuttable and may_pay(self.network, count * self._passes)
+        is_wanted = self._uses_buckets and may_pay(self.network, count * self._passes)
         if (
             is_wanted
             and not mixes_rows(self.network)
             and (buckets := self._bucketer.buckets(examples, self._passes))
+            and self._keep_their_shapes(layers, buckets.lengths[0])
         ):
             groups = ((each, np.flatnonzero(buckets.of_rows == n)) for n, each in enumerate(buckets.lengths))
             return [(lengths, places) for lengths, places in groups if len(places)]
         return [((), np.arange(count))]
+
+    def _keep_their_shapes(self, layers: Sequence[str], lengths: Lengths) -> bool:
+        """Returns whether the layers give as much for cut texts. One with a value for each token does not."""
+        inner = [path for path in layers if path not in self.network.output_shapes]
+        return all(self.shape_of(path) == self._shapes(lengths)[path] for path in inner)
 
     @functools.cached_property
     def _bucketer(self) -> Bucketer:
@@ -141,13 +156,7 @@ class Predictor:
 
     def shape_of(self, layer: str) -> tuple[int, ...]:
         """Returns the shape of what a layer gives for one row. Nothing is compiled."""
-        return _activation(layer, self._shapes)
-
-    @functools.cached_property
-    def _shapes(self) -> dict[str, tuple[int, ...]]:
-        with Graph().as_default():
-            _, _, activations = trace(self.network, MIN_ROWS)
-        return {path: tensor.shape[1:] for path, tensor in activations.items()}
+        return _activation(layer, self._shapes(()))
 
     def _rows_that_fit(self, rows: int, layers: tuple[str, ...], lengths: Lengths, *, may_halve: bool) -> int:
         while True:
@@ -192,6 +201,12 @@ def plan_prediction(network: Network, target: Target, rows: int) -> Planned:
     return Planned(target, list(outputs.values()), feeds)
 
 
+def _shapes(network: Network, lengths: Lengths) -> dict[str, tuple[int, ...]]:
+    with Graph().as_default():
+        _, _, activations = trace(network, MIN_ROWS, lengths)
+    return {path: tensor.shape[1:] for path, tensor in activations.items()}
+
+
 def _activation(path: str, activations: dict[str, T]) -> T:
     if path not in activations:
         raise EngineError(f"The model has no layer `{path[:200]}`. {suggest(path, activations)}")
@@ -209,10 +224,10 @@ def _compile(
     lengths: Lengths,
 ) -> tuple[Compiled, dict[str, Tensor], list[str]]:
     with Graph().as_default() as graph:
-        feeds, wanted, activations = trace(network, rows, lengths)
+        feeds, outputs, activations = trace(network, rows, lengths)
     for node in graph.nodes.values():
         node.replace_inputs(stand_ins)
-    wanted |= {path: _activation(path, activations) for path in layers}
+    wanted = {path: _activation(path, activations | outputs) for path in layers}
     return (
         session.compile(
             list(wanted.values()), feeds, max_arena_bytes=arena_limit(arena_bytes, rows), max_bytes=max_bytes

@@ -8,7 +8,6 @@ from pydantic import Field, model_validator
 
 from app.common.schema import Id, Strict, Threshold
 from app.data.dataset import Dataset
-from app.data.images import check_pixels
 from app.errors import Refusal
 from app.inference.explaining.columns import explain_columns
 from app.inference.explaining.grad_cam import explain_images
@@ -87,10 +86,9 @@ def _output(preprocessing: Preprocessing, asked: str | None) -> str:
 
 
 def _sample(model: Model, asked: ExplainRequest, dataset: Dataset | None) -> Samples:
-    preprocessing = model.preprocessing(None)
-    timeline = preprocessing.timeline
+    timeline = model.preprocessing(None).timeline
     if dataset is None or asked.row is None:
-        samples = preprocessing.to_predict(model.reader.rows(asked.rows or [], check_pixels))
+        samples = model.samples(asked.rows or [])
         if len(samples) > 1:
             raise Refusal(
                 f"Explain one {'series' if timeline else 'row'} at a time: `rows` has {len(samples):,}."
