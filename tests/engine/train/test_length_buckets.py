@@ -4,6 +4,7 @@ import pytest
 from engine.backends.cpu.backend import CpuBackend
 from engine.backends.numpy import NumpyBackend
 from engine.checks.training import build
+from engine.core.session import Session
 from engine.document.binding import Binding
 from engine.document.catalogue import templates
 from engine.ops import attention
@@ -79,6 +80,23 @@ def test_bucketed_logits_are_the_padded_ones(name, monkeypatch):
     monkeypatch.setattr(network, "calls", lambda x: (x.shape[0] <= 16 and seen.add(x.shape[1]), calls(x))[1])
     assert_within(predictor.run(examples, 16)["head"], padded["head"], 1e-5)
     assert seen == {LENGTH} if name == "text-cnn" else seen >= {8, LENGTH}
+
+
+@pytest.mark.parametrize(("path", "lengths"), [("pool", {8, LENGTH}), ("tanh", {LENGTH})])
+def test_embeddings_keep_their_buckets_and_nothing_after_them_runs(path, lengths, monkeypatch):
+    network, examples, planned = build(SMALL), Examples(texts().inputs), []
+    padded = Predictor(network, "numpy", length_buckets=False).run(examples, 16, [path])[path]
+    session = Session(NumpyBackend())
+    compile_plan = session.compile
+
+    def spy(outputs, feeds, **options):
+        planned.append((len(outputs), feeds[0].shape[1]))
+        return compile_plan(outputs, feeds, **options)
+
+    monkeypatch.setattr(session, "compile", spy)
+    assert_within(Predictor(network, session).embed(examples, 16, path), padded.reshape(45, -1), 1e-5)
+    assert {count for count, _ in planned} == {1}
+    assert {length for _, length in planned} - {16} == lengths
 
 
 def test_two_texts_of_different_lengths_share_their_buckets():
