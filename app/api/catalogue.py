@@ -14,6 +14,7 @@ from app.jobs.spec import Args, BatchSize
 from app.learning.recipe import Recipe, invalid_model_refusal
 from app.learning.spec import JobData
 from engine.document import catalogue, setup, templates
+from engine.document.lora import without_lora
 from engine.formats.pytorch import pytorch_source
 
 router = router_for("catalogue")
@@ -108,4 +109,4 @@ def write_source(bench: Bench, request: SourceRequest) -> Any:
         recipe = recipe_with_data(graph, request.args, bench.library, request.data, request.loss)
     if not (report := setup(graph, recipe.args, recipe.binding).report).valid:
         raise invalid_model_refusal(report.to_json())
-    return {"pytorch": pytorch_source(graph, recipe.args, recipe.binding).text}
+    return {"pytorch": pytorch_source(without_lora(graph), recipe.args, recipe.binding).text}

@@ -15,6 +15,7 @@ from app.checkpoints.thresholds import recipe_in_use
 from app.checkpoints.weight_size import check_weights
 from app.errors import Refusal, problem
 from app.exporting.downloads import onnx_file, pytorch_zip
+from app.exporting.merging import MergedCheckpoint
 from app.learning.recipe import Recipe, invalid_model_refusal
 from app.learning.recipe_codec import dump_recipe
 from app.learning.splits import MAX_FOLDS
@@ -27,6 +28,7 @@ from engine.document.signature import ModelSignature
 from engine.formats import StreamedTensor, TensorFile, open_weights, write_npz, write_safetensors
 from engine.layers.ensemble import Ensemble, count_members
 from engine.layers.layer import Layer
+from engine.layers.lora import lacks_only_adapters
 from engine.layers.state import LoadReport, draw_afresh
 
 _MAX_GUESSES = 100
@@ -49,11 +51,13 @@ def download(store: Store, checkpoint: CheckpointRow, file_format: str) -> Downl
         recipe["lineage"] = []
     if checkpoint.threshold is not None:
         recipe["preprocessing"] = dump_recipe(recipe_in_use(checkpoint))["preprocessing"]
-    described = dump_metadata(model.name, model.graph, recipe)
     if file_format == "safetensors":
+        described = dump_metadata(model.name, model.graph, recipe)
         return checked_download(lease, lambda: write_safetensors(lease.streams(), described))
     write = {"onnx": onnx_file, "pytorch": pytorch_zip}[file_format]
-    return checked_download(lease, lambda: write(lease, model.graph, recipe_in_use(checkpoint), described))
+    plain = MergedCheckpoint(lease, model.graph, in_use := recipe_in_use(checkpoint))
+    described = dump_metadata(model.name, plain.graph, recipe)
+    return checked_download(lease, lambda: write(plain, in_use, described))
 
 
 def checked_download(lease: Lease, write: Callable[[], Iterator[bytes]]) -> Download:
@@ -79,7 +83,7 @@ def upload(
     network = recipe.ensemble(model.graph)
     check_weights(network)
     if not report.exact:
-        _check_partial(report, file, strict)
+        _check_partial(report, file, strict and not lacks_only_adapters(network, report))
         states = network.named_states()
         draw_afresh({name: states[name] for name in (*report.missing, *report.misshapen)}, seed=0)
     if found := load_metadata(file.metadata):  # Its lineage holds, even if its preprocessing does not.

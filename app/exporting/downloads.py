@@ -3,34 +3,31 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
+from app.exporting.merging import MergedCheckpoint
 from app.exporting.runtime_files import runtime_files
 from app.learning.recipe import Recipe
-from app.store.chunks import Lease
-from app.store.tables import Part
 from engine.formats import write_safetensors
 from engine.formats.npz import write_zip
 from engine.formats.pytorch import pytorch_source
 from engine.limits import limits_lifted
 
 
-def onnx_file(lease: Lease, graph: Any, recipe: Recipe, metadata: Mapping[str, str]) -> Iterator[bytes]:
+def onnx_file(plain: MergedCheckpoint, recipe: Recipe, metadata: Mapping[str, str]) -> Iterator[bytes]:
     from engine.formats.onnx_export import write_onnx  # Loading onnx would slow every start.
 
     own = {key: text for key, text in metadata.items() if key != "format"}  # That one is for PyTorch.
     with limits_lifted():
-        return write_onnx(graph, lease.streams(), recipe.args, recipe.binding, own, recipe.members)
+        return write_onnx(plain.graph, plain.streams(), recipe.args, recipe.binding, own, recipe.members)
 
 
-def pytorch_zip(lease: Lease, graph: Any, recipe: Recipe, metadata: Mapping[str, str]) -> Iterator[bytes]:
+def pytorch_zip(plain: MergedCheckpoint, recipe: Recipe, metadata: Mapping[str, str]) -> Iterator[bytes]:
     """Yields a zip for PyTorch. What users wrote, such as class names, is only data in its weights file."""
     with limits_lifted():
-        source = pytorch_source(graph, recipe.args, recipe.binding, recipe.members)
+        source = pytorch_source(plain.graph, recipe.args, recipe.binding, recipe.members)
     ports = json.dumps({"inputs": source.inputs, "shapes": source.shapes, "outputs": source.outputs})
     # A shared tensor may be needed under several keys, and a stream can be read only once.
-    stored = {tensor.name: tensor for tensor in lease.tensors if tensor.part == Part.WEIGHTS}
-    tensors = [replace(lease.stream(stored[name]), name=key) for key, name in source.checkpoint_names.items()]
+    tensors = [replace(plain.stream(name), name=key) for key, name in source.checkpoint_names.items()]
     weights = write_safetensors(tensors, {**metadata, "ports": ports})
     files = {"model.py": source.text.encode(), **runtime_files(takes_rows=recipe.preprocessing is not None)}
     return write_zip(

@@ -15,6 +15,7 @@ from engine.layers.convolution import ConvTranspose, Filters
 from engine.layers.dense import Linear
 from engine.layers.dropout import Dropout
 from engine.layers.layer import Layer
+from engine.layers.lora import adapters_in
 from engine.layers.network import Chain, Link, Network
 from engine.layers.shape import Flatten, Reshape
 from engine.ops.indexing import Gather
@@ -124,7 +125,9 @@ def head_of(network: Network, output: str, size: int) -> HeadWeights | None:
     for each in layers:
         if each is None:
             return None
-        for state in (state for state in vars(each).values() if isinstance(state, Variable) and state.shape):
+        states = [state for state in vars(each).values() if isinstance(state, Variable) and state.shape]
+        inward = {adapter.down for adapter in adapters_in(each)}
+        for state in (state for state in states if state not in inward):
             axis = 1 if isinstance(each, ConvTranspose) and state.ndim > 1 else 0
             if state.shape[axis] == size:
                 spans.append(Span(names[state], axis))

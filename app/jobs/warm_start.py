@@ -17,6 +17,7 @@ from app.learning.recipe import Recipe
 from app.learning.splits import Holdout
 from app.learning.weight_remapping import AxisRemap
 from engine.document.origins import renamed, tensor_origins, tensor_renames
+from engine.layers.lora import SUFFIXES, lacks_only_adapters
 from engine.layers.network import Network
 from engine.layers.state import LoadReport
 
@@ -105,7 +106,8 @@ def warm_start(
     fresh = {move.tensor for move in moves if set(move.slots.sources) == {NO_SOURCE}}
     states = network.named_states()
     shapes = {**parent.shapes, **{move.tensor: states[move.tensor].shape for move in moves}}
-    if parent.strict and not (fitting := network.check_states(shapes)).exact and fitting.loaded:
+    fitting = network.check_states(shapes)
+    if parent.strict and fitting.loaded and not lacks_only_adapters(network, fitting):
         raise Refusal(
             f"Checkpoint {parent.id} does not fit the model exactly. {fitting.describe()} "
             "Set `init_from.strict` to false to load what fits and start the rest afresh."
@@ -116,6 +118,11 @@ def warm_start(
     )
     if not report.loaded:
         raise Refusal(f"No tensor of checkpoint {parent.id} fits the model. {report.describe()}")
+    if lost := [name for name in (*fitting.unused, *fitting.misshapen) if name.endswith(SUFFIXES)]:
+        plan.warnings.append(
+            f"The LoRA adapters {listing(lost, 2)} do not fit the model, so what they learnt is left out. "
+            "To keep it, set LoRA on the same layers with the same rank."
+        )
     return WarmStart(report, moves, plan.warnings, parent.untrained)
 
 

@@ -13,6 +13,7 @@ from engine.document.wiring import layers_before, running_order
 from engine.errors import ConfigError, EngineError, show_value, suggest
 from engine.fields import config_errors
 from engine.layers.layer import Layer, join
+from engine.layers.lora import Lora, adapters_in
 from engine.layers.network import Chain, Network
 from engine.layers.standard import LAYER_TYPES
 from engine.limits import LAYERS, NESTING
@@ -26,6 +27,7 @@ class Part:
     type: str
     entry: Entry
     is_real: bool  # else its layers are cached ones, which serve for a report but not in a network
+    lora: Lora | None = None  # its own, or else that of the nearest block around it
     layer: Layer | None = None  # None where it could not be made
     layer_config: LayerConfig | None = None  # of a cached layer
     body: "Body | None" = None  # of a block
@@ -118,9 +120,19 @@ class Assembler:
         return Body(definition, parts, order, network)
 
     def _part(
-        self, entry: Entry, path: str, args: Mapping[str, Any], within: tuple[str, ...], *, is_real: bool
+        self,
+        entry: Entry,
+        path: str,
+        args: Mapping[str, Any],
+        within: tuple[str, ...],
+        *,
+        is_real: bool,
+        lora: Lora | None = None,
     ) -> Part:
-        part = self._counted(Part(path, entry.type, entry, is_real or entry in self._tied))
+        owner = entry.home.entries.get(entry.share or "", entry)  # Shared weights have the same adapters.
+        part = self._counted(
+            Part(path, entry.type, entry, is_real or entry in self._tied, owner.lora or lora)
+        )
         if entry.broken:
             return part
         try:
@@ -130,13 +142,14 @@ class Assembler:
             else:
                 for number in range(_repeats(part, args)):
                     part.copies.append(
-                        self._counted(Part(f"{path}.{number}", part.type, entry, part.is_real))
+                        self._counted(Part(f"{path}.{number}", part.type, entry, part.is_real, part.lora))
                     )
                     self._make(part.copies[-1], args, within)
                 part.layer = Chain(
                     [copy.layer for copy in part.copies if part.is_real and copy.layer is not None]
                 )
             _name_parameters(part)
+            _check_lora(part)
             if entry.frozen and part.is_real and part.layer is not None:
                 part.layer.frozen = True
         except* ConfigError as faults:
@@ -182,7 +195,7 @@ class Assembler:
         if errors:
             raise ExceptionGroup("settings", errors)
         if block is None:
-            layer_config = LayerConfig.of(LAYER_TYPES[part.type], config)
+            layer_config = LayerConfig.of(LAYER_TYPES[part.type], config, part.lora)
             part.layer, part.layer_config = (
                 (layer_config.make(), None) if part.is_real else (cached_layer(layer_config), layer_config)
             )
@@ -193,7 +206,14 @@ class Assembler:
         }
         inner = {**self._globals, **defaults, **config}
         parts = {
-            name: self._part(entry, f"{part.path}.{name}", inner, (*within, part.type), is_real=part.is_real)
+            name: self._part(
+                entry,
+                f"{part.path}.{name}",
+                inner,
+                (*within, part.type),
+                is_real=part.is_real,
+                lora=part.lora,
+            )
             for name, entry in block.entries.items()
         }
         part.body = self._body(block, part.path, parts)
@@ -255,6 +275,15 @@ def _repeats(part: Part, args: Mapping[str, Any]) -> int:
     if part.type in INPUTLESS_TYPES:
         raise ConfigError(f"{part.type} takes no input, so it cannot be repeated.")
     return count
+
+
+def _check_lora(part: Part) -> None:
+    if part.entry.lora is None or any(inner.layer is None for inner in part.walk()):
+        return
+    if part.entry.lora != part.lora:
+        raise ConfigError(f"It shares its weights, so set LoRA on `{part.entry.share}` instead.")
+    if not any(any(adapters_in(inner.layer)) for inner in part.walk() if inner.layer):
+        raise ConfigError("LoRA adapts Linear and attention layers, and it has none. Freeze it instead.")
 
 
 def _name_parameters(part: Part) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from engine.document.args import ARG_NAME
 from engine.document.report import Problem, Site
 from engine.errors import show_value, suggest
+from engine.layers.lora import MAX_RANK, Lora
 from engine.layers.network import Link
 from engine.limits import LAYERS
 
@@ -38,6 +39,13 @@ def _is_origin(value: Any) -> bool:
     return isinstance(value, str) and bool(re.fullmatch(r"[A-Za-z0-9_.~-]{0,2000}", value))
 
 
+def _is_lora(value: Any) -> bool:
+    if not isinstance(value, dict) or not value.keys() <= {"rank", "alpha"}:
+        return False
+    rank, alpha = value.get("rank", 1), value.get("alpha", 1)
+    return type(rank) is int and 1 <= rank <= MAX_RANK and type(alpha) in (int, float) and 0 < alpha <= 1e6
+
+
 _is_numbers = _is_list_of(lambda value: type(value) in (int, float))
 LAYER_KEYS: dict[str, tuple[Callable[[Any], object], str]] = {
     "name": (lambda value: True, ""),
@@ -48,6 +56,7 @@ LAYER_KEYS: dict[str, tuple[Callable[[Any], object], str]] = {
     "share": (lambda value: isinstance(value, str), "the name of another layer"),
     "param_names": (_is_param_names, f"an object of new names, made of dots, {NAME_RULE}"),
     "frozen": (lambda value: isinstance(value, bool), "true or false"),
+    "lora": (_is_lora, f"an object with a whole `rank` from 1 to {MAX_RANK}, and perhaps an `alpha` above 0"),
     "origin": (_is_origin, "the dotted path that the layer had"),
     "position": (lambda value: _is_numbers(value) and len(value) == 2, "[x, y]"),
 }
@@ -68,6 +77,7 @@ class Entry:
     share: str | None = None
     param_names: Mapping[str, str] = field(default_factory=dict)
     frozen: bool = False
+    lora: Lora | None = None
     origin: str | None = None  # what stood for its name in a tensor's, before it moved
     broken: bool = False  # it has a problem already, and whatever reads it only waits
 
@@ -191,6 +201,8 @@ def _read_entry(definition: Definition, source: Any, number: int, previous: Entr
     given = _checked_keys(definition, entry, source)
     for key in ("type", "config", "repeat", "share", "param_names", "frozen", "origin"):
         setattr(entry, key, given.get(key, getattr(entry, key)))
+    if "lora" in given:
+        entry.lora = Lora.of(**given["lora"])
     if "inputs" in given:
         entry.inputs = [as_link(text) for text in given["inputs"]]
     elif previous is not None and entry.type not in INPUTLESS_TYPES:

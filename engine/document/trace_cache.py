@@ -15,6 +15,7 @@ from engine.core.tensor import BATCH, Tensor
 from engine.core.variable import Variable
 from engine.document.costs import Cost, cost_of
 from engine.layers.layer import as_outputs
+from engine.layers.lora import Lora, add_adapters
 from engine.layers.network import for_every_row
 from engine.layers.standard import StandardLayer
 
@@ -26,16 +27,22 @@ class LayerConfig(NamedTuple):
 
     kind: type[StandardLayer]
     settings: tuple[tuple[str, Any], ...]
+    lora: Lora | None = None
 
     @classmethod
-    def of(cls, kind: type[StandardLayer], config: Mapping[str, Any]) -> "LayerConfig":
+    def of(
+        cls, kind: type[StandardLayer], config: Mapping[str, Any], lora: Lora | None = None
+    ) -> "LayerConfig":
         settings = (
             (key, tuple(value) if isinstance(value, list) else value) for key, value in config.items()
         )
-        return cls(kind, tuple(settings))
+        return cls(kind, tuple(settings), lora)
 
     def make(self) -> StandardLayer:
-        return self.kind(**dict(self.settings))
+        layer = self.kind(**dict(self.settings))
+        if self.lora:
+            add_adapters(layer, self.lora)
+        return layer
 
 
 class TensorSignature(NamedTuple):

@@ -50,6 +50,8 @@ def trace_layers(graph: Any, args: Mapping[str, Any] | None, binding: Binding | 
     for problem in analysis.problems:
         if problem.severity == "error":
             raise EngineError(f"The model has a problem: {problem.message}")
+    if any(part.lora for part in analysis.parts):
+        raise EngineError("A model with LoRA is exported once its adapters are merged into its weights.")
     assert analysis.body is not None
     network = analysis.body.network.eval()
     with Graph().as_default():

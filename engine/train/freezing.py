@@ -6,6 +6,7 @@ from functools import partial
 from engine.core.variable import Variable
 from engine.errors import EngineError, suggest
 from engine.layers.layer import Layer
+from engine.layers.lora import AdapterWeight, adapters_in
 
 
 def frozen_states(network: Layer, patterns: Sequence[str]) -> set[Variable]:
@@ -37,7 +38,8 @@ def _of_frozen_layers(network: Layer) -> set[Variable]:
     inside = (
         inner for _, layer in network.named_layers() if layer.frozen for _, inner in layer.named_layers()
     )
-    return {state for layer in inside for state in (*layer.own_states().values(), *_used_by(layer))}
+    states = (state for layer in inside for state in (*layer.own_states().values(), *_used_by(layer)))
+    return {state for state in states if not isinstance(state, AdapterWeight)}
 
 
 def _used_by(layer: Layer) -> list[Variable]:
@@ -68,4 +70,10 @@ def explicit_patterns(network: Layer, patterns: Sequence[str]) -> list[str]:
     if not all(frozen - frozen_states(network, [each]) for each in patterns):
         return list(patterns)
     layers = network.named_layers(skip_self=True)
-    return [*(path for path, layer in layers if layer.frozen and layer.named_states()), *patterns]
+    # A layer's path would freeze its adapters too. Its other tensors are frozen with no pattern.
+    paths = [
+        path
+        for path, layer in layers
+        if layer.frozen and layer.named_states() and not any(adapters_in(layer))
+    ]
+    return [*(paths or sorted(frozen_names(network, ()))[:1]), *patterns]
