@@ -95,7 +95,7 @@ def horizon_of(timeline: Timeline, samples: Samples) -> Horizon:
     if timeline.time is None:
         return whole
     calendars = timeline.calendars or (Calendar(timeline.step),)
-    choices = _choices(timeline, samples) if len(calendars) > 1 else np.zeros(len(samples), np.int64)
+    choices = calendar_choices(timeline, samples)
     counts = (whole.rows != NO_ROW).sum(axis=1)
     for choice in np.unique(choices).tolist():
         own = np.flatnonzero(choices == choice)
@@ -152,8 +152,10 @@ def _in_zone(calendar: Calendar, zone: str | None, due: Seconds, offsets: Second
     return (due + np.nan_to_num(new - offsets) if calendar.counts_elapsed_time else due), new
 
 
-def _choices(timeline: Timeline, samples: Samples) -> Rows:
+def calendar_choices(timeline: Timeline, samples: Samples) -> Rows:
     """Returns for each window the calendar that its latest rows keep best."""
+    if len(timeline.calendars) < 2:
+        return np.zeros(len(samples), np.int64)
     rows = samples.around(range(-_COMPARED_STEPS, 1))
     windows, places = np.nonzero(rows[:, :-1] != NO_ROW)
     if not len(windows):

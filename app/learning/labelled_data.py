@@ -47,7 +47,7 @@ class LabelledData:
     def warnings(self, split: str | None = None) -> list[str]:
         rows = self.dataset.rows(split)
         missing = int((~self._labelled()[rows]).sum())
-        what = "are not forecast" if self.timeline else "are left out"
+        what = "are neither learnt from nor scored" if self.timeline else "are left out"
         found = (
             [f"Rows with no {listing(self._columns)} {what}: {missing:,} of {len(rows):,}."]
             if missing

@@ -18,6 +18,7 @@ from app.learning.time_of_day import TimeOfDay
 
 MAX_SERIES_NAMED = 1000
 _MAX_SEASONS_READ = 8
+_MAX_GAPS_PER_WINDOW = 0.5
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ class Timeline:
     """Names those of them that had missing values in training, which a row to forecast may then have too."""
     counts_own_steps: bool = False
     """Tells whether the time is each series' own count, so that equal times are not the same moment."""
+    fills_gaps: bool = False
+    """Tells whether training's windows kept in step with a season, so that a history's must too."""
 
     def __post_init__(self) -> None:
         if min(self.window, self.horizon, min(self.seasons, default=0), self.scored_rows) < 1:
@@ -236,7 +239,9 @@ class Timeline:
             f"`{self.time.column}` skips ahead in {skips:,} places. A window and a horizon count rows, "
             "so they span more time there."
         )
-        fitted = replace(self, step=step, calendars=calendars, max_delay=max(0.0, float(delays.max())))
+        fills_gaps = self.sees_season and skips * self.window <= _MAX_GAPS_PER_WINDOW * len(delays)
+        max_delay = max(0.0, float(delays.max()))
+        fitted = replace(self, step=step, calendars=calendars, max_delay=max_delay, fills_gaps=fills_gaps)
         return fitted, [warning] if skips else []
 
 

@@ -82,6 +82,8 @@ def _choose_horizon(draft: JobDraft, timeline: Timeline, asking: list[Rows]) -> 
     asked = max(map(len, asking), default=0)
     if timeline.is_dated:
         usual = _HORIZONS.get(round(timeline.fitted(timeline.steps(dataset))[0].step), 1)
+        if 1 < (season := find_seasons(dataset, timeline, None)[0]) < usual:  # Weekdays, or opening hours.
+            usual = season
         draft.data["horizon"] = max(1, min(usual, length // 6))
     if draft.data.get("horizon", 1) < asked <= length // 5:
         draft.data["horizon"] = asked
@@ -112,6 +114,11 @@ def _choose_known(draft: JobDraft, timeline: Timeline, asking: list[Rows]) -> No
     if names:
         draft.data["known"] = names
         draft.reasons.append(reason)
+    if not given and (others := [each.name for each in columns if each.name not in names]):
+        draft.reasons.append(
+            f"It sees only the past of {listing(others)}. If you can give a column's coming values, name it "
+            "as known ahead."
+        )
 
 
 def _is_planned(column: Column) -> bool:

@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from app.data.dataset import Rows
 from app.data.zones import Seconds
+from app.learning.forecasts.gaps import places_by_calendar
 from app.learning.horizon import Horizon, horizon_of
 from app.learning.samples import NO_ROW, Samples
 from app.learning.timeline import Timeline
@@ -41,6 +42,9 @@ class Lineup:
         if not is_open.any():
             return cls(timeline, samples, starts[order], places, starts[:0], None)
         starts, places = _lay_out(timeline, distinct, is_open)
+        if timeline.fills_gaps:
+            past = starts[is_open, np.newaxis] + np.arange(timeline.window)
+            places[past] = places_by_calendar(timeline, distinct[is_open])
         horizons = horizon_of(timeline, distinct[is_open])
         return cls(timeline, samples, starts[order], places, starts[is_open], horizons)
 

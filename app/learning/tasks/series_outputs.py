@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from app.learning.forecasts.band import MIN_REACH, POINT_REACH, short_history_stretch, stretch_for
+from app.learning.forecasts.band import MIN_REACH, POINT_REACH, fit_band, short_history_stretch
 from app.learning.forecasts.lineup import Lineup
 from app.learning.forecasts.series_values import SeriesValues
 from app.learning.forecasts.statistics import Outlook, SeriesStatistics
@@ -40,6 +40,8 @@ class SeriesOutputs(NumericColumnsTask):
     """Tells whether the network gives three quantiles of each number, of which the median is the forecast."""
     stretch: tuple[float, ...] = ()
     """Holds for each number how much wider the held-out errors asked its band to be."""
+    least_reach: tuple[float, ...] = ()
+    """Holds for each number how far its band reaches at least before that, in the anchor's mean errors."""
     obeys_closures: bool = True
     """Is false for outputs that are not the network's, which are then never set to zero."""
 
@@ -52,7 +54,7 @@ class SeriesOutputs(NumericColumnsTask):
                 raise ValueError("scaled windows and quantiles need the series' statistics")
         elif self.timeline is None or np.shape(self.statistics.scaler.errors) != (self.horizon, self.size):
             raise ValueError("the series' statistics do not fit the forecast")
-        if len(self.stretch) not in (0, self.size):
+        if {len(self.stretch), len(self.least_reach)} - {0, self.size}:
             raise ValueError("there must be a band for each number")
 
     @property
@@ -67,13 +69,17 @@ class SeriesOutputs(NumericColumnsTask):
         errors = self._values.ordinary(samples, self._future) - self._bounded(value, samples, outlook)
         counts = ~np.isnan(errors) & ~outlook.is_closed
         rows = len(replace(samples, picks=samples.picks + self.horizon).history(self.horizon))
-        needed = np.maximum(-errors / below, errors / above)
-        stretch = (stretch_for(needed[..., n][counts[..., n]], rows, self.horizon) for n in range(self.size))
-        return replace(self, stretch=tuple(stretch))
+        scaled = np.stack([errors, below, above]) / outlook.unit
+        bands = []
+        for n in range(self.size):
+            errors, below, above = scaled[:, counts[..., n], n]
+            bands.append(fit_band(errors, below, above, rows, self.horizon))
+        least_reach, stretch = zip(*bands, strict=True)
+        return replace(self, least_reach=least_reach, stretch=stretch)
 
     def uncalibrated(self) -> Self:
         """Returns the target that leaves the baseline as it is usually defined, closures or not."""
-        return replace(self, stretch=(), obeys_closures=False)
+        return replace(self, stretch=(), least_reach=(), obeys_closures=False)
 
     @property
     def _future(self) -> range:
@@ -120,7 +126,7 @@ class SeriesOutputs(NumericColumnsTask):
         if not self.has_quantiles:
             return value, POINT_REACH * outlook.unit, POINT_REACH * outlook.unit
         reaches = (given[MEDIAN] - given[LOW], given[HIGH] - given[MEDIAN])
-        return value, *(np.maximum(each * unit, MIN_REACH * outlook.unit) for each in reaches)
+        return value, *(each * unit for each in reaches)
 
     def _answers(self, outputs: Floats, samples: Samples) -> dict[str, Floats]:
         outlook = self._outlook(samples)
@@ -134,9 +140,12 @@ class SeriesOutputs(NumericColumnsTask):
             value = np.where(is_zero, 0.0, value)
         if not reaches:
             return {"value": value}
-        assert self.timeline is not None
-        doubt = short_history_stretch(samples.depths(), self.timeline.scored_rows)[:, np.newaxis, np.newaxis]
-        below, above = (each * doubt * np.array(self.stretch or 1.0) for each in reaches)
+        assert self.timeline is not None and outlook is not None
+        # Part of a season does not show the series' level.
+        enough = max(self.timeline.scored_rows, self._season if self.timeline.sees_season else 1)
+        doubt = short_history_stretch(samples.depths(), enough)[:, np.newaxis, np.newaxis]
+        least = np.array(self.least_reach or MIN_REACH) * outlook.unit
+        below, above = (np.maximum(each, least) * doubt * np.array(self.stretch or 1.0) for each in reaches)
         low, high = self._bounded(np.stack([value - below, value + above]), samples, outlook)
         return {"value": value, "low": low, "high": high}
 

@@ -5,6 +5,7 @@ import pytest
 
 from app.errors import Refusal
 from app.learning.fitting import fit
+from app.learning.forecasts.band import MIN_REACH, fit_band
 from app.learning.spec import JobData
 from app.suggestions.suggesting import SuggestionRequest, suggestion_for
 from engine.document.signature import ModelSignature
@@ -153,6 +154,35 @@ def test_only_a_series_that_was_ever_negative_is_forecast_below_zero():
     assert max(cold["value"] + new["value"]) < 0
 
 
+@pytest.mark.parametrize(
+    ("times", "season"),
+    [(DAYS, 7), (DAYS[np.is_busday(DAYS)], 5), (HOURS, 24), (MONTHS, 12), (STEPS * 10, 12)],
+)
+def test_a_time_that_a_history_skips_counts_as_a_blank_row(times, season):
+    y = (50 + 10 * wave(season) + NOISE / 9)[: len(times)]
+    preprocessing = as_stored(with_future(table(when=times, y=y), time="when", horizon=2).preprocessing)
+    is_kept = ~np.isin(len(y) - STEPS[: len(y)], (3, 4, 8))
+    blank, none = forecast(preprocessing, table(when=times, y=np.where(is_kept, y, np.nan)))
+    skipping, (warning,) = forecast(preprocessing, table(when=times[is_kept], y=y[is_kept]))
+    assert (skipping, none) == (blank, [])
+    assert warning.startswith("The history skips some times in `when`")
+
+
+def test_quantiles_that_are_noise_get_an_even_band_and_good_ones_keep_theirs():
+    spreads = np.where(STEPS % 2, 0.2, 2.0)
+    assert fit_band(NOISE * spreads, 1.28 * spreads, 1.28 * spreads, 1500, 1)[0] == MIN_REACH
+    least, stretch = fit_band(NOISE, *np.random.default_rng(1).normal(0, 0.2, (2, 1500)), 1500, 1)
+    assert least * stretch == pytest.approx(1.28, abs=0.1)
+
+
+def test_a_history_of_less_than_a_season_has_a_wider_band():
+    weeks, y = DAYS[::7], 50 + NOISE[:215]
+    preprocessing = with_future(table(week=weeks, y=y), horizon=1).preprocessing
+    made = [forecast(preprocessing, table(week=weeks[:n], y=np.full(n, 50)))[0][0] for n in (30, 52)]
+    short, whole = (each["high"] - each["low"] for each in made)
+    assert short > 1.1 * whole
+
+
 def test_series_that_count_their_own_steps_each_hold_out_their_latest():
     dataset = table(step=np.r_[1:101, 1:301], id=[*"a" * 100, *"b" * 300], y=NOISE[:400])
     result = with_future(dataset, time="step", series="id")
@@ -172,6 +202,16 @@ def test_a_suggestion_finds_or_takes_the_known_columns():
     assert "known" not in suggested(table(day=DAYS[:200], open=100 + NOISE[:200], y=SALES))
     asking = shop(190, price=NOISE, visits=np.where(STEPS[:200] < 190, SALES / 3, np.nan))
     assert {"known": ["promo", "open", "price"], "horizon": 10}.items() <= suggested(asking).items()
+
+
+def test_a_suggestion_names_the_columns_whose_past_alone_it_sees():
+    request = SuggestionRequest(dataset_id=1, target="y", task="forecasting")
+    reasons = suggestion_for(shop(price=NOISE), request).reasons
+    assert any(each.startswith("It sees only the past of `visits`, `price`.") for each in reasons)
+
+
+def test_a_suggestion_forecasts_a_week_of_weekdays():
+    assert suggested(table(day=DAYS[np.is_busday(DAYS)][:200], y=NOISE[:200]))["horizon"] == 5
 
 
 def test_a_suggestion_finds_series_that_a_plain_count_orders():

@@ -50,7 +50,7 @@ def test_missing_values_are_not_forecast_and_the_baseline_is_the_last_value_know
     target, samples = result.preprocessing.targets["out"], result.training
     assert samples.rows.tolist() == [*range(8), *range(10, 28)]
     assert target.naive(samples)[:, 0].tolist() == [*range(8), 9, *range(11, 28)]
-    assert result.warnings == ["Rows with no `y` are not forecast: 1 of 30."]
+    assert result.warnings == ["Rows with no `y` are neither learnt from nor scored: 1 of 30."]
 
 
 @pytest.mark.parametrize(
