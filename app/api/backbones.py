@@ -7,6 +7,7 @@ from pydantic import Field
 
 from app.api.common import Bench, Page, PageQuery, Reply, router_for
 from app.pretrained import backbones
+from app.pretrained.architectures.base import ColumnKind
 from app.pretrained.library import backbone_named
 
 router = router_for("backbones")
@@ -20,6 +21,13 @@ class Backbone(Reply):
     description: str
     repository: str = Field(description="On the Hugging Face Hub.")
     download_bytes: int
+    licence: str
+    takes: ColumnKind = Field(description="The type of the column that it reads.")
+    is_multilingual: bool
+    parameter_count: int
+    rows_per_second: float = Field(
+        description="An estimate for this machine's CPU: images of 224×224, or texts of 32 tokens."
+    )
     status: str = Field(description="absent, fetching, ready or failed; more may come.")
     progress: float = Field(description="The share of its bytes that have come, from 0 to 1.")
     error: str | None
@@ -38,8 +46,8 @@ def list_backbones(bench: Bench, paging: PageQuery) -> Any:
 def get_backbone(bench: Bench, backbone: Listed) -> Any:
     status = bench.backbones.status_of(backbone)
     job = backbones.StoredBackbone(backbone, status.checkpoint_id).job if status.checkpoint_id else None
-    derived = {"repository": backbone.repository, "graph": backbone.with_new_head(), "job": job}
-    return vars(backbone) | vars(status) | derived
+    derived = {"graph": backbone.with_new_head(), "job": job} | vars(status)
+    return {key: getattr(backbone, key) for key in Backbone.model_fields.keys() - derived} | derived
 
 
 @router.post("/backbones/{name}/fetch", response_model=Backbone)

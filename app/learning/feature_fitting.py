@@ -28,12 +28,14 @@ from app.learning.features import (
 from app.learning.features.base import squeezed
 from app.learning.features.categories import CODE_SIZE, MAX_ONE_HOT, class_counts, classes_of
 from app.learning.features.numbers import levels_of
+from app.learning.features.pretrained_tokenizer import PretrainedTokenizer
 from app.learning.features.text import (
     MAX_FITTED_LENGTH,
     MAX_QUIETLY_CUT_SHARE,
     SAMPLED_TEXTS,
     fitting_length,
     texts_of,
+    tokens_of,
 )
 from app.learning.features.tokenizer import Tokenizer, words_of
 from app.learning.forecasts.layout import FUTURE, future_readings, has_future, history_readings
@@ -235,13 +237,14 @@ class FeatureFitter:
         texts = (
             text for each in {each.name: each for each in shared}.values() for text in texts_of(each, rows)
         )
+        known = [*(old.tokenizer for old in inherited), *self._pretrained_tokenizers(name)]
         tokenizer = next(
-            (old.tokenizer for old in inherited if given.tokenizer in (None, old.tokenizer.kind)), None
+            (each for each in known if given.tokenizer in (None, each.kind)), None
         ) or Tokenizer.fit(given.tokenizer or "subwords", texts, reach)
         features: list[Feature] = []
         for column, old in zip(columns, olds, strict=True):
-            lengths = [len(tokenizer.encode(text, reach + 1)) for text in texts_of(column, rows)]
-            length = asked or (old.length if old else fitting_length(lengths))
+            lengths = [len(tokens) for tokens in tokens_of(tokenizer, column, rows, reach + 1)]
+            length = asked or _text_length(tokenizer, old, lengths, len(columns))
             if (cut := np.mean(np.array(lengths) > length)) > MAX_QUIETLY_CUT_SHARE:
                 self.warnings.append(
                     f"{cut:.0%} of the texts in `{column.name}` are cut to {length:,} tokens. "
@@ -249,6 +252,12 @@ class FeatureFitter:
                 )
             features.append(TextFeature(column.name, tokenizer, length))
         return features
+
+    def _pretrained_tokenizers(self, name: str) -> list[PretrainedTokenizer]:
+        """Returns the tokenizers that came with the Input's embeddings, which suit any of its columns."""
+        old = self.earlier.inputs[name].features if self.earlier and name in self.earlier.inputs else ()
+        tokenizers = (each.tokenizer for each in old if isinstance(each, TextFeature))
+        return [each for each in tokenizers if isinstance(each, PretrainedTokenizer)]
 
     def _encoder(self, name: str, features: list[Feature]) -> InputEncoder:
         if (timeline := self.timeline) is None:
@@ -283,6 +292,17 @@ class FeatureFitter:
 def _only(kind: type[_Kind], old: Feature | None) -> _Kind | None:
     """Returns a checkpoint's feature if it is of the kind that is being fitted."""
     return old if isinstance(old, kind) else None
+
+
+def _text_length(
+    tokenizer: PretrainedTokenizer | Tokenizer, old: TextFeature | None, lengths: list[int], columns: int
+) -> int:
+    """Returns the checkpoint's length, unless that is only the most that a pretrained model takes."""
+    if not isinstance(tokenizer, PretrainedTokenizer):
+        return old.length if old else fitting_length(lengths)
+    is_fitted = old is not None and old.length != tokenizer.default_length(MAX_FITTED_LENGTH)
+    length = old.length if old and is_fitted else fitting_length(lengths)
+    return max(1, min(length, tokenizer.max_length // columns))
 
 
 def _size(features: Sequence[Feature]) -> int:

@@ -1,6 +1,7 @@
 """Downloads from the Hugging Face Hub. In a process of its own, that can be stopped at once."""
 
 import io
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,18 @@ from app.errors import Refusal
 _BYTES_PER_REPORT = 1 << 18
 
 
-def download(repository: str, file_name: str, scratch: Path, progress: ReportProgress) -> Path:
-    """Downloads a file and returns its path. A refusal completes "It could not be downloaded: ..."."""
+def download(
+    repository: str, names: Sequence[str], scratch: Path, progress: ReportProgress
+) -> dict[str, Path]:
+    """Downloads files and returns their paths. A refusal completes "It could not be downloaded: ...".
+
+    Progress is that of the last file, which should be the large one.
+    """
     from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
 
     try:
-        return _fetch(repository, file_name, scratch, progress)
+        small = {name: _fetch(repository, name, scratch, lambda _: None) for name in names[:-1]}
+        return small | {names[-1]: _fetch(repository, names[-1], scratch, progress)}
     except OfflineModeIsEnabled as error:
         raise Refusal("HF_HUB_OFFLINE is set") from error
     except HfHubHTTPError as error:

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from app.background.tasks import Task, TaskQueue
 from app.checkpoints import files as checkpoint_files
-from app.errors import Conflict, NotFound, Refusal
-from app.learning.recipe_codec import dump_recipe
+from app.checkpoints.metadata import load_metadata
+from app.errors import Conflict, NotFound, Refusal, listing
+from app.learning.recipe_codec import dump_recipe, load_recipe
 from app.pretrained import hub
-from app.pretrained.backbones import BACKBONES, WEIGHTS_FILE, Backbone, StoredBackbone
+from app.pretrained.backbones import BACKBONES, Backbone, ResNet, StoredBackbone
+from app.pretrained.conversion import WEIGHTS_FILE, Files, convert
 from app.settings import Settings
 from app.store import Store
 from engine.errors import EngineError, suggest
@@ -83,7 +85,8 @@ class BackboneLibrary:
             raise Conflict(
                 f"{backbone.title} is not on this server yet. Fetch it, and wait until it is `ready`."
             )
-        return StoredBackbone(backbone, checkpoint_id)
+        recipe = load_recipe(self._store.checkpoints.get(checkpoint_id).recipe)
+        return StoredBackbone(backbone, checkpoint_id, recipe.preprocessing)
 
     def fetch(self, backbone: Backbone) -> None:
         """Starts to fetch a backbone, unless it is here or on its way."""
@@ -109,17 +112,14 @@ class BackboneLibrary:
         return Task(name, work)
 
     def _import_weights(self, backbone: Backbone, task: Task) -> None:
-        graph, recipe = backbone.graph(), backbone.recipe
         with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
-            local = next((path for path in self._local_paths(backbone) if path.is_file()), None)
-            path = local or self._download(backbone, task, Path(scratch))
+            files = self._local_files(backbone) or self._download(backbone, task, Path(scratch))
             try:
-                with checkpoint_files.stored(self._store, open_weights(path), recipe.network(graph)) as lease:
-                    title = f"{backbone.title} (ImageNet)"
-                    self._store.checkpoints.add_backbone(
-                        backbone.name, title, graph, dump_recipe(recipe), lease
-                    )
+                self._store_weights(backbone, files, task, Path(scratch))
             except (Refusal, EngineError, OSError) as fault:
+                if fault is task.stopped_by:
+                    raise
+                path = files[WEIGHTS_FILE] if len(files) == 1 else files[WEIGHTS_FILE].parent
                 is_fresh = path.is_relative_to(scratch)
                 subject, advice = (
                     ("The download", "Try again") if is_fresh else (path, "Replace or remove it")
@@ -128,20 +128,49 @@ class BackboneLibrary:
                     f"{subject} cannot serve as `{backbone.repository}`. {fault} {advice}."
                 ) from fault
 
-    def _local_paths(self, backbone: Backbone) -> list[Path]:
-        """Returns where a backbone's file may lie: by itself, or as a clone of the repository has it."""
-        folders = (backbone.name, backbone.repository)
-        alone = self._local_dir / f"{backbone.name}.safetensors"
-        return [alone, *(self._local_dir / folder / WEIGHTS_FILE for folder in folders)]
+    def _store_weights(self, backbone: Backbone, files: Files, task: Task, scratch: Path) -> None:
+        graph = backbone.graph()
+        if isinstance(backbone, ResNet):
+            file, recipe, title = (
+                open_weights(files[WEIGHTS_FILE]),
+                backbone.recipe,
+                f"{backbone.title} (ImageNet)",
+            )
+        else:
+            task.call(convert, files, converted := scratch / "converted.safetensors", backbone.title)
+            file = open_weights(converted)
+            found = load_metadata(file.metadata)
+            if found is None or found.graph != graph:
+                raise Refusal("Its settings are those of another model.")
+            recipe, title = found.recipe, found.name
+        with checkpoint_files.stored(self._store, file, recipe.network(graph)) as lease:
+            self._store.checkpoints.add_backbone(backbone.name, title, graph, dump_recipe(recipe), lease)
 
-    def _download(self, backbone: Backbone, task: Task, scratch: Path) -> Path:
+    def _local_places(self, backbone: Backbone) -> list[Files]:
+        """Returns where a backbone's files may lie: as a clone of the repository has them, or a lone one."""
+        folders = (self._local_dir / backbone.name, self._local_dir / backbone.repository)
+        alone = {WEIGHTS_FILE: self._local_dir / f"{backbone.name}.safetensors"}
+        clones = [{name: folder / name for name in backbone.files} for folder in folders]
+        return [alone, *clones] if len(backbone.files) == 1 else [*clones]
+
+    def _local_files(self, backbone: Backbone) -> Files | None:
+        places = self._local_places(backbone)
+        return next((files for files in places if all(path.is_file() for path in files.values())), None)
+
+    def _download(self, backbone: Backbone, task: Task, scratch: Path) -> Files:
         try:
             # Its progress is kept in memory, so every report is cheap.
-            return task.call(hub.download, backbone.repository, WEIGHTS_FILE, scratch, report_seconds=0)
+            return task.call(hub.download, backbone.repository, backbone.files, scratch, report_seconds=0)
         except Refusal as cause:
-            address = f"https://huggingface.co/{backbone.repository}/resolve/main/{WEIGHTS_FILE}"
+            address = f"https://huggingface.co/{backbone.repository}/resolve/main/"
+            path = self._local_places(backbone)[0][WEIGHTS_FILE]
+            names = listing(backbone.files)
+            steps = (
+                f"{address}{WEIGHTS_FILE} on another machine, copy it to {path}"
+                if len(backbone.files) == 1
+                else f"{names} from {address} on another machine, copy them to {path.parent}"
+            )
             raise Refusal(
                 f"{backbone.title} could not be downloaded from the Hugging Face Hub: {cause}. "
-                f"If the server is offline, download {address} on another machine, "
-                f"copy it to {self._local_paths(backbone)[0]} and try again."
+                f"If the server is offline, download {steps} and try again."
             ) from cause

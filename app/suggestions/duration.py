@@ -1,14 +1,9 @@
 """Estimates how long a job trains on this machine's CPU, from its arithmetic and the machine's speed."""
 
-import functools
 import math
-import timeit
 
-import numpy as np
-from threadpoolctl import threadpool_limits
-
+from app.common.processor_speed import multiply_adds_per_second, useful_cores
 from app.learning.draft import Json
-from engine.backends.cores import core_count
 from engine.document.report import Report
 
 # What things cost, in multiply-adds at full speed. They were fitted to the templates' measured jobs.
@@ -17,15 +12,6 @@ _PER_ACTIVATION_BYTE = 4
 _PER_PARAMETER = 40
 _PER_EPOCH = 5e8
 _PER_JOB = 4e10
-_MAX_USEFUL_CORES = 8
-_PROBE_SIDE = 256
-
-
-@functools.cache
-def _multiply_adds_per_second() -> float:
-    matrix = np.ones((_PROBE_SIDE, _PROBE_SIDE), np.float32)
-    with threadpool_limits(1, "blas"):
-        return _PROBE_SIDE**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=20))
 
 
 def training_seconds(job: Json, report: Report, rows: int, *, is_frozen: bool) -> int:
@@ -39,5 +25,5 @@ def training_seconds(job: Json, report: Report, rows: int, *, is_frozen: bool) -
     own_rows = rows * (1 - 1 / members) if members > 1 and "time" not in job["data"] else rows
     epoch = members * (own_rows * row + math.ceil(own_rows / batch) * _PER_PARAMETER * parameters)
     shared = rows * row / _PER_MULTIPLY_ADD if is_frozen else job["epochs"] * epoch
-    work: float = _PER_JOB + job["epochs"] * _PER_EPOCH + shared / min(core_count(), _MAX_USEFUL_CORES)
-    return math.ceil(work / _multiply_adds_per_second())
+    work: float = _PER_JOB + job["epochs"] * _PER_EPOCH + shared / useful_cores()
+    return math.ceil(work / multiply_adds_per_second())

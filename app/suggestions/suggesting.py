@@ -73,7 +73,7 @@ def suggestion_for(
     draft = drafts[request.effort]
     graph = draft.graph
     job, done = {"data": draft.data, **draft.job}, FitCache(memo=memo or Memo())
-    earlier = start.backbone.recipe.preprocessing if start else None
+    earlier = start.preprocessing if start else None
     resolved = resolve(JobSettings(**job), graph, dataset, earlier, done)
     if start:
         job["init_from"] = start.job["init_from"]

@@ -21,6 +21,7 @@ from engine.layers import (
     resizing,
     shape,
     tabular,
+    transformer,
 )
 from engine.layers.standard import LAYER_TYPES
 
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from engine.layers.resizing import *
     from engine.layers.shape import *
     from engine.layers.tabular import *
+    from engine.layers.transformer import *
 
 globals().update(LAYER_TYPES)
 __all__ = sorted(LAYER_TYPES)

@@ -36,7 +36,7 @@ class Sinusoids(Op):
 class Resampling(Op):
     """Gives the weight of each old position in each new one, as PyTorch has it along one axis."""
 
-    mode: str  # nearest, linear, corners (linear, with the corners aligned) or average
+    mode: str  # nearest, linear, corners (linear, with the corners aligned), cubic or average
     old: int
     new: int
     step: float  # old positions for each new one
@@ -53,6 +53,8 @@ class Resampling(Op):
             whole = np.arange(self.new)[:, None]
             inside = (whole * self.old // self.new <= old) & (old < -(-(whole + 1) * self.old // self.new))
             weights = inside / inside.sum(1, keepdims=True)
+        elif self.mode == "cubic":
+            weights = _cubic_weights((new + 0.5) * self.step - 0.5, self.old)
         elif self.mode == "nearest":
             weights = old == np.minimum(np.floor(new * self.step), self.old - 1)
         else:
@@ -63,6 +65,16 @@ class Resampling(Op):
             )
             weights = np.maximum(0, 1 - np.abs(np.clip(centres, 0, self.old - 1) - old))
         return np.asarray(weights, FLOAT32)
+
+
+def _cubic_weights(centres: Array, size: int) -> Array:
+    """Returns the weights of Keys's kernel with a = -0.75, where the edge's value repeats beyond it."""
+    taps = np.floor(centres) + np.arange(-1, 3)
+    d = np.abs(centres - taps)
+    kernel = np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (((d - 5) * d + 8) * d - 4))
+    weights = np.zeros((len(centres), size))
+    np.add.at(weights, (np.arange(len(centres))[:, None], np.clip(taps, 0, size - 1).astype(int)), kernel)
+    return weights
 
 
 def resample(x: Tensor, axis: int, size: int, mode: str, step: float | None = None) -> Tensor:

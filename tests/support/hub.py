@@ -11,7 +11,7 @@ from app.pretrained.backbones import BACKBONES
 from tests.support.client import until
 from tests.support.mirror import Mirror
 
-SMALL, LARGE = BACKBONES
+SMALL, LARGE, *_ = BACKBONES
 
 
 @cache

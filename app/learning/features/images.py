@@ -57,6 +57,8 @@ class ImageFeature(BaseFeature):
     decoding_margin: int = FULL_QUALITY_MARGIN
     """A JPEG is decoded at the least size that its format allows and that is this many times the model's."""
     kind: Literal["image"] = "image"
+    floors_crop: bool = False
+    """Tells whether the crop's offset rounds down, as in transformers, or to even, as in torchvision."""
 
     options = ("mean", "std", "resize", "crop", "interpolation")
     is_grid = True
@@ -173,7 +175,8 @@ class ImageFeature(BaseFeature):
         height, width = self.size
         resample = Image.Resampling[self.interpolation.upper()]
         resized_height, resized_width = self._resized(image.height, image.width)
-        top, left = round((resized_height - height) / 2), round((resized_width - width) / 2)
+        rounded = math.floor if self.floors_crop else round
+        top, left = rounded((resized_height - height) / 2), rounded((resized_width - width) / 2)
         if max(resized_height, resized_width) > 4 * MAX_SIDE and self.resize:
             raise Refusal(
                 f"The image in row {row} of `{column.name}` is too long for its width to be resized."

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from app.data.dataset import Column, Rows
 from app.learning.features.base import BaseFeature, CellSpec, Omissions, TextSpan
-from app.learning.features.tokenizer import FIRST_TOKEN_ID, PADDING, Tokenizer, most_common, words_of
+from app.learning.features.pretrained_tokenizer import PretrainedTokenizer
+from app.learning.features.tokenizer import Tokenizer, most_common, words_of
 from app.learning.scaling import Floats, subsample
 
 SAMPLED_TEXTS = 50_000
@@ -30,7 +31,7 @@ _MEASURED_TEXTS = 2000
 class TextFeature(BaseFeature):
     """Encodes a text for an Input of int64, as its first `length` tokens and then padding."""
 
-    tokenizer: Tokenizer
+    tokenizer: PretrainedTokenizer | Tokenizer
     length: int
     kind: Literal["text"] = "text"
 
@@ -51,18 +52,17 @@ class TextFeature(BaseFeature):
 
     @property
     def vocabulary(self) -> int:
-        return FIRST_TOKEN_ID + len(self.tokenizer.pieces)
+        return self.tokenizer.vocabulary
 
     def encode(self, column: Column, rows: Rows) -> NDArray[np.int64]:
-        padded = np.full((len(rows), self.length), PADDING, np.int64)
-        for row, text in zip(padded, texts_of(column, rows), strict=True):
-            tokens = self.tokenizer.encode(text, self.length)
+        padded = np.full((len(rows), self.length), self.tokenizer.padding, np.int64)
+        for row, tokens in zip(padded, tokens_of(self.tokenizer, column, rows, self.length), strict=True):
             row[: len(tokens)] = tokens
         return padded
 
     def novelty(self, column: Column, rows: Rows, *, is_forecast: bool) -> list[str]:
-        texts = texts_of(column, subsample(rows, _MEASURED_TEXTS))
-        cut = [len(self.tokenizer.encode(text, self.length + 1)) > self.length for text in texts]
+        sampled = tokens_of(self.tokenizer, column, subsample(rows, _MEASURED_TEXTS), self.length + 1)
+        cut = [len(tokens) > self.length for tokens in sampled]
         if sum(cut) <= MAX_QUIETLY_CUT_SHARE * len(cut):
             return []
         which = "the text is" if len(cut) == 1 else f"{np.mean(cut):.0%} of the texts are"
@@ -90,6 +90,14 @@ def texts_of(column: Column, rows: Rows) -> Iterator[str]:
     """Yields the rows' texts, and holds only a few at a time."""
     for start in range(0, len(rows), _TEXTS_AT_ONCE):
         yield from column.texts(rows[start : start + _TEXTS_AT_ONCE])
+
+
+def tokens_of(
+    tokenizer: PretrainedTokenizer | Tokenizer, column: Column, rows: Rows, length: int
+) -> Iterator[list[int]]:
+    """Yields the first `length` tokens of each row's text."""
+    for start in range(0, len(rows), _TEXTS_AT_ONCE):
+        yield from tokenizer.encode_all(column.texts(rows[start : start + _TEXTS_AT_ONCE]), length)
 
 
 def fitting_length(lengths: list[int]) -> int:

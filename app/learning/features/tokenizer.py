@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import chain, islice
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 TokenizerKind = Literal["subwords", "words", "characters"]
 
@@ -63,6 +63,12 @@ class Tokenizer:
     Recipes store the tokens under this name.
     """
 
+    padding: ClassVar[int] = PADDING
+
+    @property
+    def vocabulary(self) -> int:
+        return FIRST_TOKEN_ID + len(self.pieces)
+
     @classmethod
     def fit(cls, kind: TokenizerKind, texts: Iterable[str], length: int | None = None) -> Self:
         """Learns from the first `length` words or characters of each text.
@@ -78,6 +84,9 @@ class Tokenizer:
         """Returns the first `length` tokens. Each unit gives at least one."""
         tokens = map(self._tokens_of, _first_units(self.kind, text, length))
         return list(islice(chain.from_iterable(tokens), length))
+
+    def encode_all(self, texts: Sequence[str], length: int) -> list[list[int]]:
+        return [self.encode(text, length) for text in texts]
 
     @cached_property
     def _numbers(self) -> dict[str, int]:

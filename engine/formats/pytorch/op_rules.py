@@ -127,6 +127,9 @@ def _sinusoids(scope: Scope, op: Sinusoids, y: Tensor) -> str:
 
 @_writes(Resampling)
 def _resampling(scope: Scope, op: Resampling, y: Tensor) -> str:
+    if op.mode == "cubic":  # PyTorch has it only for images.
+        resized = f'F.interpolate(torch.eye({op.old})[None, None], ({op.old}, {op.new}), mode="bicubic")'
+        return scope.table("resampling", f"{resized}[0, 0].T")
     size = f"size={op.new}" if math.isclose(op.step, op.old / op.new) else f"scale_factor={1 / op.step:.12g}"
     mode = {"average": '"area"', "corners": '"linear", align_corners=True'}.get(op.mode, f'"{op.mode}"')
     return scope.table("resampling", f"F.interpolate(torch.eye({op.old})[None], {size}, mode={mode})[0].T")

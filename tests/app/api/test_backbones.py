@@ -38,7 +38,7 @@ def test_a_download_shows_its_progress_and_outlives_its_server(tmp_path):
         hub.open.set()
         backbone = settled(api)
         assert backbone == api.post(f"/backbones/{SMALL}/fetch")
-        assert [each["status"] for each in api.get("/backbones")["items"]] == ["ready", "absent"]
+        assert [each["status"] for each in api.get("/backbones")["items"]][:2] == ["ready", "absent"]
         assert [each["id"] for each in api.get("/models")["items"]] == [backbone["model_id"]]
         stored = api.weights(SMALL)
         for name, values in safetensors.numpy.load(seeded_file()).items():
@@ -101,8 +101,7 @@ def test_a_new_head_is_all_that_is_left_to_train(name, parameters):
 def test_grey_images_are_prepared_as_the_backbone_expects():
     pixels = np.random.default_rng(0).integers(0, 256, (20, 1, 8, 8), np.uint8)
     dataset = Dataset([Column("scan", "image", pixels), Column("y", "number", np.arange(20) % 3.0)])
-    made = suggesting.suggestion_for(
-        dataset, suggesting.SuggestionRequest(dataset_id=1, target="y"), StoredBackbone(BACKBONES[SMALL], 1)
-    )
+    start = StoredBackbone(BACKBONES[SMALL], 1, BACKBONES[SMALL].recipe.preprocessing)
+    made = suggesting.suggestion_for(dataset, suggesting.SuggestionRequest(dataset_id=1, target="y"), start)
     assert setup(made.graph).network.input_shapes == {"image": (3, 224, 224)}
     assert "at 224×224" in " ".join(made.reasons)
