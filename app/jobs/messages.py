@@ -48,8 +48,8 @@ class Assignment:
     """The other replicas reach this one at this host."""
     feature_cache: Path | None = None
     """The features of frozen layers are kept here for other jobs. None keeps them within `scratch`."""
-    saves_every_epoch: bool = False
-    """A sweep may stop its trial after any epoch, so a trial's worker holds none back."""
+    judged_every: int | None = None
+    """A sweep may stop its trial after every so many epochs, so those are saved at once."""
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,8 @@ def with_batched_saves(
         if isinstance(event, Snapshot):
             held = _following(held, event, assignment) if held else event
             is_last = held.epoch >= assignment.settings.epochs
-            if held.metrics and not is_last and held.is_small and clock() < due:
+            is_judged = assignment.judged_every and held.epoch % assignment.judged_every == 0
+            if held.metrics and not (is_last or is_judged) and held.is_small and clock() < due:
                 steps_per_epoch, loss = held.step // held.epoch, held.metrics["loss"]
                 yield Progress(held.epoch, held.step, steps_per_epoch, loss, held.samples_per_second)
                 continue

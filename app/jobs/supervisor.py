@@ -21,6 +21,7 @@ from app.learning.recipe_codec import load_recipe
 from app.settings import Settings
 from app.store import Store
 from app.store.tables import JobRow, Part, Status
+from app.store.trials import judging_interval
 
 logger = logging.getLogger(__name__)
 
@@ -175,5 +176,5 @@ class Supervisor:
             state=state,
             save_seconds=self._save_seconds,
             feature_cache=self._library.feature_cache.root,
-            saves_every_epoch=job.sweep_id is not None,
+            judged_every=None if job.sweep_id is None else judging_interval(job.epochs),
         )

@@ -93,6 +93,8 @@ class TrainingLoop:
         while self._trainer.epoch < self._settings.epochs:
             if self._trainer.should_stop:
                 yield from self._timing()
+                if self._health.has_sampled:
+                    yield self._health.sample(self._trainer)
                 yield StoppedEarly()
                 return
             commands = self._commands()

@@ -33,7 +33,7 @@ def serve(channel: Channel) -> None:
         return replace(commands, stop=True) if signals else commands
 
     events = train(assignment, latest_commands)
-    for event in events if assignment.saves_every_epoch else with_batched_saves(events, assignment):
+    for event in with_batched_saves(events, assignment):
         if signals and event == Ended():  # It has saved, and now dies as it was asked to.
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             signal.raise_signal(signal.SIGTERM)

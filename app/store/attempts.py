@@ -14,7 +14,7 @@ from app.store.database import Database, require, urgent
 from app.store.jobs import unnamed_checkpoints
 from app.store.tables import ACTIVE, UNFINISHED, CheckpointRow, JobRow, Json, LossesRow, MetricsRow, Status
 from app.store.training_logs import log
-from app.store.trials import score_epoch
+from app.store.trials import score_epochs
 
 _METRICS = select(CheckpointRow.metrics).filter_by(id=bindparam("checkpoint"))
 _RECIPE = select(CheckpointRow.recipe).filter_by(id=bindparam("checkpoint"))
@@ -114,6 +114,7 @@ class Attempts:
         """
         with self._database.write() as session:
             job, at = require(session, JobRow, job_id), saves[-1].at
+            gains = {} if job.sweep_id is None else _gains(session, job, saves)
             for save in saves:
                 log(session, job, save.summary, routine=True)
                 if save.at.metrics:
@@ -125,10 +126,9 @@ class Attempts:
             if job.epoch >= job.epochs and job.status in UNFINISHED:
                 job.status, job.worker_pid = Status.SUCCEEDED, None
                 log(session, job, "Finished.")
-            is_stopped = False
-            if job.sweep_id is not None and at.metrics:
-                is_best = job.best_checkpoint_id == job.last_checkpoint_id
-                is_stopped = score_epoch(session, job, at.metrics, is_best=is_best)
+            is_stopped = job.sweep_id is not None and score_epochs(
+                session, job, gains, ends_epoch=bool(at.metrics)
+            )
             hashes = _prune(session, job)
         self._chunks.release(hashes)
         self._chunks.reclaim()
@@ -157,6 +157,15 @@ class Attempts:
                 else:
                     log(session, job, f"Its worker was told to stop. Queued to go on from step {job.step:,}.")
         self.freed.set()
+
+
+def _gains(session: Session, job: JobRow, saves: Sequence[Save]) -> dict[int, Json]:
+    """Returns by epoch the metrics of those saves that each beat all before them."""
+    best, gains = session.connection().scalar(_METRICS, {"checkpoint": job.best_checkpoint_id}) or {}, {}
+    for save in saves:
+        if save.at.metrics and save.beats(best):
+            best = gains[save.at.epoch] = save.at.metrics
+    return gains
 
 
 def _add_checkpoint(session: Session, job: JobRow, save: Save, lease: Lease) -> None:

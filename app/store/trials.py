@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -15,6 +15,7 @@ from app.store.training_logs import log
 
 MIN_TRIALS_TO_COMPARE = 3
 WARMUP_SHARE_OF_EPOCHS = 0.2
+MAX_JUDGED_EPOCHS = 20  # Each must be saved at once, which can take longer than a short epoch.
 
 _OF_JOB = select(TrialRow, SweepRow).join(SweepRow).where(TrialRow.job_id == bindparam("job"))
 _CURVES = (
@@ -79,17 +80,27 @@ def winner(sweep: SweepRow, trials: Iterable[Trial]) -> Trial | None:
     return min(candidates, key=lambda trial: cost(sweep, trial.score or 0), default=None)
 
 
-def score_epoch(session: Session, job: JobRow, metrics: Json, *, is_best: bool) -> bool:
-    """Scores a trial in the transaction that records its epoch, and returns whether that prunes it.
+def judging_interval(epochs: int) -> int:
+    """Returns after every how many epochs a trial may be stopped."""
+    return math.ceil(epochs / MAX_JUDGED_EPOCHS)
+
+
+def score_epochs(session: Session, job: JobRow, gains: Mapping[int, Json], *, ends_epoch: bool) -> bool:
+    """Scores a trial in the transaction that records its epochs, and returns whether that prunes it.
+
+    `gains` has the metrics of those epochs that were each the best so far.
 
     Unlike in Optuna's MedianPruner, stopped trials count toward the median. Without them it rises with each
     trial that finishes, until only fast starters do, and those are seldom the best in the end.
     """
     trial, sweep = session.execute(_OF_JOB, {"job": job.id}).one()
     trial.epoch, trial.epochs = job.epoch, job.epochs
-    if is_best and sweep.metric in metrics:
-        trial.score = metrics[sweep.metric]
-        trial.curve = [*trial.curve, {"epoch": job.epoch, "score": trial.score}]
+    for epoch, metrics in gains.items():
+        if sweep.metric in metrics:
+            trial.score = metrics[sweep.metric]
+            trial.curve = [*trial.curve, {"epoch": epoch, "score": trial.score}]
+    if not ends_epoch or job.epoch % judging_interval(job.epochs):
+        return False
     # One that was stopped before has been resumed on purpose.
     may_stop = sweep.stop_poor_trials and trial.stopped_at is None and job.status == Status.RUNNING
     if not may_stop or trial.score is None or job.epoch < math.ceil(trial.epochs * WARMUP_SHARE_OF_EPOCHS):

@@ -43,6 +43,7 @@ def tutorial(bench, penguins):
 
     bench.link("All curves, the log and the settings").click()
     expect(bench.chart("Loss over")).to_be_visible()
+    expect(bench.page.get_by_text("The strong baseline is")).to_be_visible()
     shoot(bench, "run.png")
 
     bench.open("/checkpoints/penguins/evaluate")

@@ -91,7 +91,7 @@ export function headlineOf(
   const names = metricNames([metrics]).filter((name) => keyOf(name, source) in metrics);
   // A run is judged by what it monitors, though a loss says little by itself.
   const name =
-    names.find((each) => each === bareName(monitor) && kindOf(each) !== "loss") ?? names[1] ?? names[0];
+    names.find((each) => each === bareName(monitor) && !each.endsWith("loss")) ?? names[1] ?? names[0];
   if (name === undefined) return undefined;
   const key = keyOf(name, source);
   return { name, value: metrics[key] as number, interval: intervals[key] };
