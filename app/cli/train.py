@@ -72,6 +72,9 @@ def train(
     ] = None,
     epochs: Annotated[int | None, option("epochs", "10, unless the job says otherwise.")] = None,
     batch_size: Annotated[int | None, option("batch-size", "64, unless the job says otherwise.")] = None,
+    micro_batches: Annotated[
+        int | None, option("micro-batches", "Run each batch in so many parts, in less memory.")
+    ] = None,
     folds: Annotated[
         int | None, option("folds", "Cross-validate, and keep the members as an ensemble.")
     ] = None,
@@ -91,7 +94,14 @@ def train(
 ) -> None:
     """Train with no server, and write a checkpoint that the workbench imports."""
     columns = target[0] if target and not target[1:] else target
-    flags = _given(epochs=epochs, batch_size=batch_size, folds=folds, device=device, precision=precision)
+    flags = _given(
+        epochs=epochs,
+        batch_size=batch_size,
+        micro_batches=micro_batches,
+        folds=folds,
+        device=device,
+        precision=precision,
+    )
     flags["data"] = _given(
         dataset_id=0, target=columns, task=task, exclude=exclude, horizon=horizon, known=known
     )

@@ -1,5 +1,6 @@
 """Refuses a job that needs more memory than training may take, before any of it is taken."""
 
+import math
 from dataclasses import replace
 
 from app.checkpoints.weight_size import weight_bytes
@@ -54,12 +55,14 @@ def check_memory(
     examples = recipe.preprocessing.examples(training[[0]], None)
     augmenter = augmenter_for(settings, recipe.preprocessing)
     graph = StepGraph(network, ResidentSource(examples), recipe.objective, updater, augmenter)
+    shares = settings.replicas * settings.micro_batches
     arenas = members if members > 1 and is_small(network, rows) else 1
-    if (
-        needed := kept + arenas * (step_bytes(graph, host_target(), rows, settings.replicas) - own)
-    ) > maximum:
+    if (needed := kept + arenas * (step_bytes(graph, host_target(), rows, shares) - own)) > maximum:
         # Memory grows only about in line with the rows, so the offer is well short of that line.
         fitting = 1 << (rows * (maximum - kept) // (needed - kept) * 3 // 4).bit_length() >> 1
-        advice = f"Try a `batch_size` of {fitting:,}." if fitting else "Use a smaller model."
+        advice = "Use a smaller model."
+        if fitting:
+            parts = settings.micro_batches * math.ceil(rows / fitting)
+            advice = f"Try a `batch_size` of {fitting:,}. Or keep it, and set `micro_batches` to {parts:,}."
         subject = f"A step of {rows:,} rows needs {show_size(needed)} of memory,"
         raise Refusal(TRAINING_MEMORY.passed(subject, advice))

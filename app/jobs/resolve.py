@@ -122,7 +122,7 @@ def resolve(
     rows = max(len(own) for own, _ in fitted.holdout.folds(labelled)) if members > 1 else len(fitted.training)
     freeze = explicit_patterns(network, asked.freeze)
     check_trainable(network, recipe.objective, rows=rows, batch_size=asked.batch_size, freeze=freeze)
-    check_shares(network, min(rows, asked.batch_size), asked.replicas)
+    check_shares(network, min(rows, asked.batch_size), asked.replicas, asked.micro_batches)
     steps_per_epoch = math.ceil(rows / asked.batch_size)
     controls = resolve_controls(asked, steps_per_epoch)
     groups_by_param(network, make_controls(asked).param_groups)

@@ -56,6 +56,9 @@ class JobSettings(Strict):
     data: JobData
     epochs: Searchable[int] = Field(10, ge=1, le=MAX_EPOCHS)
     batch_size: Searchable[BatchSize] = 64
+    micro_batches: BatchSize = Field(
+        1, description="Gradient accumulation: run each batch in so many parts, which takes less memory."
+    )
     folds: int | None = Field(
         None,
         ge=2,

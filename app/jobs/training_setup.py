@@ -27,6 +27,7 @@ from engine.kernels.dtypes import Precision
 from engine.layers.ensemble import of_member
 from engine.layers.network import Network
 from engine.train import Examples, Trainer
+from engine.train.accumulation import AccumulatingTrainer
 from engine.train.ensemble_trainer import AnyTrainer, EnsembleTrainer, is_small, member_seed
 from engine.train.freezing import frozen_names
 from engine.train.frozen_prefix import Suffix
@@ -160,11 +161,17 @@ class TrainingSetup:
         network = self.ensemble.networks[member]
         return Suffix(replace(self._cut, network=network)) if self._cut and self._features else network
 
+    def _trainer_class(self) -> Callable[..., Trainer]:
+        parts = self.settings.micro_batches
+        if self.mesh:
+            return partial(Replica, self.mesh, micro_batches=parts)
+        return partial(AccumulatingTrainer, micro_batches=parts) if parts > 1 else Trainer
+
     def _member_trainer(
         self, member: int, seed: int, epoch_rows: int | None, device: str | Session, threads: int | None
     ) -> Trainer:
         settings = self.settings
-        return (partial(Replica, self.mesh) if self.mesh else Trainer)(
+        return self._trainer_class()(
             self._trained(member),
             self._examples[member],
             loss=self.assignment.recipe.objective,

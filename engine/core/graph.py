@@ -23,7 +23,7 @@ Start = Initializer | npt.ArrayLike  # a value, or a function from a shape and a
 
 
 class Share(NamedTuple):
-    """A share is the rows of a batch that one replica takes."""
+    """A share is the rows of a batch that one replica takes, or takes at once."""
 
     first: int
     rows: int
@@ -73,6 +73,7 @@ class Graph:
         self.seed = Variable((), INT64, name="random_seed")
         self.step = Variable((), INT64, name="random_step")
         self.share: Share | None = None
+        self.share_offset: Tensor | None = None  # the rows of earlier micro-batches, added to its first
         """A replica sets this, so that its rows draw the numbers that they would in the whole batch."""
 
     # Scopes

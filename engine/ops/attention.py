@@ -18,7 +18,7 @@ from engine.ops.einsum import Contract
 from engine.ops.fused_attention import FusedAttention
 from engine.ops.indexing import arange
 from engine.ops.normalization import softmax
-from engine.ops.random import Draw, random_by_row, random_key
+from engine.ops.random import Draw, random_by_row, random_key, share_offsets
 from engine.ops.scan import scan
 from engine.ops.slicing import narrow, pad
 from engine.plan import Program
@@ -66,7 +66,13 @@ def attend(
         share = get_default_graph().share
         op = Attended(is_causal, dropout, share.first if share else 0)
         result = op.blockwise(
-            query, key, value, real, first_real, random_key() if dropout else tensor(0, INT32)
+            query,
+            key,
+            value,
+            real,
+            first_real,
+            random_key() if dropout else tensor(0, INT32),
+            *share_offsets(),
         )
     else:
         shares = softmax(_scores(query, key, visible))
@@ -162,16 +168,16 @@ class Attended(Op):
 
         found = _by_blocks(query_step, by_query, [arange(lengths[1]), *by_key, *shared])
         found += _by_blocks(key_step, by_key, [arange(lengths[0]), *by_query, *shared])
-        return [None, None, *found, None, None, None]
+        return [None, None, *found, None, *(None for _ in shared)]
 
     def _pairs(self, queries: int, keys: int, *tensors: Tensor) -> _Pairs:
-        query_at, query, key_at, key, real, first_real, seed = tensors
+        query_at, query, key_at, key, real, first_real, seed, *offset = tensors
         scores = _scores(query, key, _visible(query_at, key_at, real, first_real, self.is_causal))
         if not self.dropout:
             return _Pairs(scores, lambda shares: shares)
         heads = arange(math.prod(scores.shape[:2])).reshape((*scores.shape[:2], 1, 1))
-        if self.first_row:
-            heads = heads + self.first_row * scores.shape[1]
+        if first_row := sum(offset, self.first_row):
+            heads = heads + first_row * scores.shape[1]
         positions = (heads * queries + query_at.reshape((-1, 1))) * keys + key_at
         draws = apply(Draw(), positions.astype(INT32), seed)
         return _Pairs(scores, lambda shares: _dropped(shares, draws, self.dropout))

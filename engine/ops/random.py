@@ -1,5 +1,6 @@
 """Draws counter-based random numbers, so every backend, and a resumed run, draws the same ones."""
 
+import math
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -64,15 +65,18 @@ class RandomUniform(Op):
     """With a share, the position is that in the whole batch, whose rows lie along `axis`."""
     axis: int = 0
 
-    def infer(self, seed: Spec, step: Spec) -> Spec:
+    def infer(self, seed: Spec, step: Spec, *offset: Spec) -> Spec:
         return Spec(self.shape, FLOAT32)
 
-    def lower(self, program: Program, seed: Buffer, step: Buffer) -> Buffer:
+    def lower(self, program: Program, seed: Buffer, step: Buffer, *offset: Buffer) -> Buffer:
         key, index = expr.load(_key(program, self.stream, seed, step), ()), grid(self.shape)
         place, whole = list(index), list(self.shape)
         if self.share:
             place[self.axis], whole[self.axis] = place[self.axis] + self.share.first, self.share.whole
-        return program.compute(index, Draw().formula(expr.position(ravel(tuple(place), tuple(whole))), key))
+        position = expr.position(ravel(tuple(place), tuple(whole)))
+        for rows in offset:
+            position = position + expr.load(rows, ()).cast(INT32) * math.prod(whole[self.axis + 1 :])
+        return program.compute(index, Draw().formula(position, key))
 
 
 def random_uniform(shape: Sequence[int], name: str | None = None) -> Tensor:
@@ -81,8 +85,14 @@ def random_uniform(shape: Sequence[int], name: str | None = None) -> Tensor:
 
 def random_by_row(shape: Sequence[int], name: str = "RandomUniform", axis: int = 0) -> Tensor:
     """Draws as `random_uniform` does, for a shape that has the rows of a batch along `axis`."""
-    share = get_default_graph().share
-    return _from_next_stream(partial(RandomUniform, tuple(shape), share=share, axis=axis), name)
+    op = partial(RandomUniform, tuple(shape), share=get_default_graph().share, axis=axis)
+    return _from_next_stream(op, name, *share_offsets())
+
+
+def share_offsets() -> list[Tensor]:
+    """Returns the count of rows in earlier micro-batches, if the graph is one of several."""
+    offset = get_default_graph().share_offset
+    return [] if offset is None else [offset]
 
 
 def random_key() -> Tensor:
@@ -90,9 +100,11 @@ def random_key() -> Tensor:
     return _from_next_stream(RandomKey, "RandomUniform")
 
 
-def _from_next_stream(op: Callable[[int], Op], name: str) -> Tensor:
+def _from_next_stream(op: Callable[[int], Op], name: str, *offset: Tensor) -> Tensor:
     graph = get_default_graph()
-    drawn = apply(op(zlib.crc32(graph.unique_name(name).encode())), graph.seed, graph.step, name=name)
+    drawn = apply(
+        op(zlib.crc32(graph.unique_name(name).encode())), graph.seed, graph.step, *offset, name=name
+    )
     if graph.executing_eagerly():
         graph.step.set_value(graph.step.numpy() + 1)
     return drawn

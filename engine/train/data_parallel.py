@@ -1,7 +1,7 @@
-"""Traces a training step on a share of the batch, in two halves with the replicas' sum between them."""
+"""Traces a training step on a share of the batch, in two halves with the sum over shares between them."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from engine import ops
@@ -10,7 +10,7 @@ from engine.core.graph import Graph, Share
 from engine.core.op import Assign
 from engine.core.tensor import Tensor
 from engine.core.variable import Variable
-from engine.kernels.dtypes import FLOAT32, FLOAT64
+from engine.kernels.dtypes import FLOAT32, FLOAT64, INT64
 from engine.kernels.plan import ALIGNMENT
 from engine.train.batch_order import Lengths
 from engine.train.step import StepGraph
@@ -25,9 +25,18 @@ def share_of(rows: int, rank: int, replicas: int, *, minimum: int = 1) -> tuple[
 
 
 class GradientBucket:
-    """Holds all that the replicas add up in a step, side by side so that it travels as one array."""
+    """Holds all that a step adds up, side by side so that it travels between replicas as one array."""
 
-    def __init__(self, gradients_of: Mapping[str, Variable], statistics: Mapping[str, Variable]) -> None:
+    def __init__(
+        self,
+        gradients_of: Mapping[str, Variable],
+        statistics: Mapping[str, Variable],
+        *,
+        accumulates: bool = False,
+    ) -> None:
+        self.scope = "(accumulation)" if accumulates else "(replicas)"
+        # A variable, so that micro-batches of one size share a plan. It is 0 between steps.
+        self.rows_done = Variable((), INT64, name="rows_done") if accumulates else None
         scalar, line = Variable(()), ALIGNMENT // FLOAT32.itemsize
         likes = [scalar, scalar, *gradients_of.values(), *statistics.values()]
         *starts, size = itertools.accumulate((-(-like.size // line) * line for like in likes), initial=0)
@@ -41,14 +50,14 @@ class GradientBucket:
         self.statistics = dict(zip(statistics.values(), rest[len(gradients_of) :], strict=True))
 
 
-class SplitStep(NamedTuple):
-    """Holds the assignments before the replicas' sum, and those after it."""
+class Filling(NamedTuple):
+    """Holds the assignments that put a share's part into the bucket, and the places that they fill."""
 
-    filling: list[Tensor]
-    updating: list[Tensor]
+    assignments: list[Tensor]
+    places: Collection[Variable]
 
 
-def trace_shared(
+def trace_filling(
     step: StepGraph,
     bucket: GradientBucket,
     seed: int,
@@ -56,20 +65,33 @@ def trace_shared(
     share: Share,
     weight: float,
     lengths: Lengths,
-) -> SplitStep:
+) -> Filling:
+    """Traces a share's gradients. If the bucket accumulates, each run adds those of the next rows."""
     with step.new_graph(seed, share).as_default() as graph:
+        done = graph.share_offset = bucket.rows_done
         filled = _contributions(step, graph, bucket, stride, share, weight, lengths)
-        with graph.name_scope("(replicas)"):
-            filling = [ops.assign(place, value.astype(FLOAT32)) for place, value in filled.items()]
+        with graph.name_scope(bucket.scope):
+            values = {place: value.astype(FLOAT32) for place, value in filled.items()}
+            if done is not None:
+                values = {place: ops.where(done > 0, place, 0) + value for place, value in values.items()}
+                values[done] = done + share.rows
+            return Filling([ops.assign(place, value) for place, value in values.items()], filled.keys())
+
+
+def trace_updating(
+    step: StepGraph, bucket: GradientBucket, seed: int, filled: Collection[Variable], rows: int
+) -> list[Tensor]:
+    """Traces the update from a bucket that holds the sums over a whole batch of so many rows."""
     with step.new_graph(seed).as_default() as graph:
         with graph.name_scope("(loss)"):
             accuracy = bucket.accuracy.astype(FLOAT64) if bucket.accuracy in filled else None
-            tallies = step.tally(bucket.loss, accuracy, share.whole)
-        with graph.name_scope("(replicas)"):
+            tallies = step.tally(bucket.loss, accuracy, rows)
+        with graph.name_scope(bucket.scope):
             means = [ops.assign(own, mean) for own, mean in bucket.statistics.items() if mean in filled]
+            rewind = [] if bucket.rows_done is None else [ops.assign(bucket.rows_done, 0)]
         grads = {name: grad for name, grad in bucket.gradients.items() if grad in filled}
         updates, counters = step.update(grads)
-    return SplitStep(filling, [*tallies, *means, *updates, *counters])
+    return [*tallies, *means, *rewind, *updates, *counters]
 
 
 def _contributions(
@@ -82,7 +104,8 @@ def _contributions(
     lengths: Lengths,
 ) -> dict[Variable, Tensor]:
     with graph.name_scope("(batch)"):
-        inputs, targets = step.batch(step.row_numbers(stride, share.rows, share.first), lengths)
+        start = share.first if bucket.rows_done is None else bucket.rows_done + share.first
+        inputs, targets = step.batch(step.row_numbers(stride, share.rows, start), lengths)
         all_targets = step.targets(step.row_numbers(stride, share.whole))
     outputs = dict(
         zip(step.network.output_shapes, step.network.activations(*inputs.values())[""], strict=True)
@@ -103,7 +126,7 @@ def _contributions(
     assigned = {
         node.inputs[0]: node.outputs[0] for node in graph.nodes.values() if isinstance(node.op, Assign)
     }
-    with graph.name_scope("(replicas)"):
+    with graph.name_scope(bucket.scope):
         return filled | {
             place: assigned[own] * weight for own, place in bucket.statistics.items() if own in assigned
         }

@@ -31,12 +31,12 @@ class MemoryNeeds(NamedTuple):
         return cls(arena_bytes, constants + sum(variable.nbytes for variable in variables))
 
 
-def step_bytes(graph: StepGraph, target: Target, rows: int, replicas: int = 1) -> int:
-    """Returns one replica's arena, weights and optimizer's state, where no trainer is at hand to ask."""
-    trace = graph.trace(0, BatchShape(math.ceil(rows / replicas)), rows)
+def step_bytes(graph: StepGraph, target: Target, rows: int, shares: int = 1) -> int:
+    """Returns the arena, weights and optimizer's state for one of a batch's `shares`, with no trainer."""
+    trace = graph.trace(0, BatchShape(math.ceil(rows / shares)), rows)
     planned = Planned(target, [], effects=trace.assignments)
-    exchanged = sum(param.nbytes for param in graph.updater.params.values()) if replicas > 1 else 0
-    return sum(MemoryNeeds.of([planned], graph.source.tables)) + exchanged
+    summed = sum(param.nbytes for param in graph.updater.params.values()) if shares > 1 else 0
+    return sum(MemoryNeeds.of([planned], graph.source.tables)) + summed
 
 
 def admit(
@@ -50,7 +50,11 @@ def admit(
     if (asked := needed(batch_size, needs := needs_for(batch_size))) <= free:
         return needs
     fitting = _fitting(needed, batch_size, asked, free)
-    advice = f"A `batch_size` of {fitting:,} fits." if fitting else "No batch size fits: use a smaller model."
+    advice = (
+        f"A `batch_size` of {fitting:,} fits. Or keep it, and raise `micro_batches`."
+        if fitting
+        else "No batch size fits: use a smaller model."
+    )
     raise EngineError(
         f"A step of {batch_size:,} rows needs {asked / 2**20:,.0f} MB of the GPU's memory, "
         f"and {max(0, free) / 2**20:,.0f} MB are free for it. {advice}"

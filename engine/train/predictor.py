@@ -46,14 +46,15 @@ class Predictor:
         length_buckets: bool = True,
         passes: int = 1,
         stand_ins: Mapping[Tensor, Variable] | None = None,
+        max_rows: int | None = None,
     ) -> None:
-        """Batches are made smaller to keep within `arena_bytes`, unless that would change the results.
+        """Batches are made smaller to keep within `arena_bytes` and `max_rows`, unless that changes results.
 
         The same goes for `limit`, but a plan that cannot keep within that is refused before it is loaded.
         Texts go in length buckets where that repays the compiling within `passes` runs on the same rows.
         `run` reads the `stand_ins` in place of the network's own tensors.
         """
-        self.network, self._limit = network, limit
+        self.network, self._limit, self._max_rows = network, limit, max_rows
         self._uses_buckets, self._passes = length_buckets, passes
         max_bytes = limit.maximum if limit else math.inf
         arena_bytes = arena_bytes if math.isinf(arena_bytes) or not mixes_rows(network) else math.inf
@@ -125,6 +126,8 @@ class Predictor:
         """Yields each batch's place among the rows, and its results."""
         # Filling a short batch up saves compiling a plan for its size, and changes no row of it.
         fills_up = not mixes_rows(self.network)
+        if fills_up and self._max_rows:
+            batch_size = min(batch_size, self._max_rows)
         size = min(batch_size, 1 << (len(rows) - 1).bit_length() if fills_up else len(rows))
         if (asked := (size, layers, lengths)) not in self._fitting:
             self._fitting[asked] = self._rows_that_fit(*asked, may_halve=fills_up)

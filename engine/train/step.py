@@ -88,7 +88,7 @@ class StepGraph:
         graph.step, graph.share = self.steps, share
         return graph
 
-    def row_numbers(self, stride: int, rows: int, first: int = 0) -> Tensor:
+    def row_numbers(self, stride: int, rows: int, first: int | Tensor = 0) -> Tensor:
         start = self.batches * stride
         return ops.gather(self.source.places, (start + first if first else start) + ops.arange(rows))
 

@@ -53,6 +53,6 @@ def _origin(label: str) -> tuple[str, Phase]:
         return OTHER, "update"  # the counters, and what the optimizer works out once for all weights
     if within[0] == "update":
         return scope.rpartition(".")[0] or OTHER, "update"
-    if scope in ("(clipping)", "(replicas)"):
+    if scope in ("(clipping)", "(replicas)", "(accumulation)"):
         return scope, "update"
     return scope, "backward" if "grad" in within else "forward"

@@ -1,5 +1,6 @@
 """Refuses a job that could not train."""
 
+import math
 from collections.abc import Sequence
 
 from engine.errors import EngineError
@@ -31,7 +32,7 @@ def check_trainable(
     _check_statistics(network, min(rows, batch_size), "batch")
 
 
-def check_shares(network: Network, batch_size: int, replicas: int) -> None:
+def check_shares(network: Network, batch_size: int, replicas: int, micro_batches: int = 1) -> None:
     """Refuses a batch that the replicas cannot share, for a network that is otherwise trainable."""
     if batch_size < replicas:
         raise EngineError(
@@ -39,6 +40,7 @@ def check_shares(network: Network, batch_size: int, replicas: int) -> None:
             "`batch_size` is the whole batch: raise it, or use fewer replicas."
         )
     _check_statistics(network, batch_size // replicas, "replica's share of a batch")
+    _check_statistics(network, math.ceil(batch_size / (replicas * micro_batches)), "micro-batch")
 
 
 def _check_statistics(network: Network, rows: int, unit: str) -> None:

@@ -66,7 +66,7 @@ class Trainer:
     Equal settings give equal bits, however calls, threads or restarts divide the steps.
     """
 
-    _replicas = 1
+    _replicas = _micro_batches = 1
 
     def __init__(
         self,
@@ -100,7 +100,7 @@ class Trainer:
         self._prediction_rows = prediction_rows
         rows, objective = examples.row_numbers(), as_objective(network, loss)
         check_trainable(network, objective, rows=len(rows), batch_size=batch_size, freeze=freeze)
-        check_shares(network, min(batch_size, len(rows)), self._replicas)
+        check_shares(network, min(batch_size, len(rows)), self._replicas, self._micro_batches)
         examples.check_inputs(network)
         if set(examples.targets) != set(objective):
             raise EngineError(f"Give a target for each of the outputs {list(objective)}, and no other.")
@@ -146,7 +146,10 @@ class Trainer:
             streamed() if examples.is_decoded else ResidentSource(examples, self._order, session)
         )
         if backend.is_accelerator:
-            self._check_first_step(graph_over(ResidentSource(first_rows(examples, batch_size))), examples)
+            checked = math.ceil(self._batch_size / self._micro_batches)
+            self._check_first_step(
+                graph_over(ResidentSource(first_rows(examples, checked))), examples, checked
+            )
             needs = self._admit(examples)
             room = backend.free_bytes() - sum(needs)
             if backend.arena_bytes != needs.arena_bytes:  # An earlier member of an ensemble has made it.
@@ -161,6 +164,7 @@ class Trainer:
             length_buckets=length_buckets,
             passes=USUAL_EPOCHS,
             stand_ins=updater.averages,
+            max_rows=self._rows_at_once(self._batch_size) if self._micro_batches > 1 else None,
         )
         self._logged = 0
         self._plans: dict[BatchShape, Compiled] = {}
@@ -236,7 +240,9 @@ class Trainer:
         """
         if self._probe is None:
             self.runner(*self.shapes[0])
-            halve_to_fit(min(self._batch_size, PROBED_ROWS), self._compile_probe)
+            halve_to_fit(
+                min(math.ceil(self._batch_size / self._micro_batches), PROBED_ROWS), self._compile_probe
+            )
         assert self._probe is not None
         probe, compiled = self._probe
         self._graph.source.provide_first_batch(self._session)
@@ -324,6 +330,10 @@ class Trainer:
         assignments = self._assignments(BatchShape(rows, lengths), self._batch_size)
         return Planned(self._session.backend.target, [], effects=assignments).plan
 
+    def _rows_at_once(self, batch_size: int) -> int:
+        """Returns the most rows that pass through the network together."""
+        return math.ceil(batch_size / (self._replicas * self._micro_batches))
+
     def _own_rows(self) -> dict[int, slice]:
         """Returns by the size of a batch the rows that this trainer takes of it, where that is not all."""
         return {}
@@ -339,12 +349,12 @@ class Trainer:
     def _set_training_modes(self) -> None:
         set_training_modes(self.network, self._frozen)
 
-    def _check_first_step(self, graph: StepGraph, examples: Examples) -> None:
+    def _check_first_step(self, graph: StepGraph, examples: Examples, rows: int) -> None:
         self._set_training_modes()
         try:
             # Another length may go to other library calls.
             for lengths in dict.fromkeys(shape.lengths for shape in self.shapes):
-                check_first_step(self._session.backend, graph, self._seed, self._batch_size, lengths)
+                check_first_step(self._session.backend, graph, self._seed, rows, lengths)
         except DeviceMemoryError:
             self._admit(examples)  # Its refusal is the better one: it names a batch size that fits.
             raise

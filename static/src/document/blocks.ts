@@ -25,6 +25,7 @@ import {
   withKey,
 } from "./graph";
 import { arrange, boundsOf, closeRows, movedDown, movedTo, NODE, positionOf, ROW } from "./layout";
+import { inheritedLora } from "./lora";
 import { originOf, withNamesFollowing, withOrigin } from "./origins";
 import { bodyOf, joinPath, typeOf, within } from "./scope";
 import { usesIn } from "./uses";
@@ -183,6 +184,7 @@ function withParameterNames(layer: WiredLayer, use: Layer, prefix: string): Wire
 
 /** Returns one copy of a block's layers under free names, those names, and the references that it gives. */
 function unfold(
+  graph: Graph,
   inner: Graph,
   use: Layer,
   copy: number | undefined,
@@ -209,6 +211,7 @@ function unfold(
     const moved = {
       ...layer,
       ...(use.frozen === true && { frozen: true }),
+      ...inheritedLora(graph, layer, use),
       name: names.get(layer.name) as string,
       inputs: layer.inputs.flatMap(follow),
     };
@@ -229,6 +232,7 @@ export function ungroup(graph: Graph, block: string | undefined, name: string, k
   let [given, y] = [inputsOf(body, use), top];
   for (let copy = 0; copy < (copiesOf(graph, block, use) ?? 1); copy += 1) {
     const unfolded = unfold(
+      graph,
       bodyOf(graph, type),
       use,
       use.repeat == null ? undefined : copy,

@@ -20,6 +20,7 @@ import {
   withKey,
 } from "./graph";
 import { arrange, closeRows, makeRoomBelow, withPositions } from "./layout";
+import type { Lora } from "./lora";
 import { originOf, withNamesFollowing, withNewcomersApart, withOrigin } from "./origins";
 import { within } from "./scope";
 import { redirect, rewire, type WiredLayer } from "./wiring";
@@ -39,6 +40,7 @@ type LocalEdit =
   | { kind: "nameParameter"; name: string; key: string; to: string | undefined }
   | { kind: "setRepeat"; name: string; value: unknown }
   | { kind: "freeze"; name: string; frozen: boolean }
+  | { kind: "setLora"; name: string; lora: Lora | undefined }
   | { kind: "setArg"; key: string; value: unknown }
   | { kind: "setOutputs"; outputs: string[] }
   | { kind: "share"; name: string; owner: string | undefined }
@@ -136,6 +138,8 @@ function applyLocally(graph: Graph, edit: LocalEdit): Graph {
       return updateWithPartners(graph, edit.name, (layer) =>
         withKey(layer, "frozen", edit.frozen || undefined),
       );
+    case "setLora":
+      return updateWithPartners(graph, edit.name, (layer) => withKey(layer, "lora", edit.lora));
     case "setArg":
       return withEntry(graph, "args", edit.key, edit.value);
     case "setOutputs":
@@ -201,7 +205,7 @@ function configure(graph: Graph, name: string, key: string, value: unknown): Gra
 function share(graph: Graph, name: string, owner: Layer | undefined): Graph {
   if (!owner) return update(graph, name, (layer) => withKey(layer, "share", undefined));
   return update(handOverWeights(graph, name), name, ({ param_names: _, ...layer }) => ({
-    ...["config", "repeat", "frozen"].reduce(
+    ...["config", "repeat", "frozen", "lora"].reduce(
       (taking, key) => withKey(taking, key, owner[key]),
       layer as Layer,
     ),

@@ -1,6 +1,7 @@
 /** Finds which layers training leaves alone. A frozen block holds all that is in it. */
 
 import { blocksOf, findBlock, findLayer, type Graph, type Layer } from "./graph";
+import { loraOf } from "./lora";
 import { type Scope, type Step, scopeAt, typeOf } from "./scope";
 
 export type FrozenState = "frozen" | "partly frozen";
@@ -35,13 +36,14 @@ export function frozenStatesIn(graph: Graph, scope: Pick<Scope, "steps" | "body"
   );
 }
 
-/** Returns those of a report's layers that are frozen, by their own mark or by a block's. */
+/** Returns those of a report's layers that are frozen, by their own mark or a block's, or for LoRA. */
 export function frozenAmong<T extends { path: string }>(graph: Graph, layers: T[]): T[] {
+  const holdsStill = (layer: Layer | undefined) => isFrozen(layer) || !!loraOf(layer);
   const bodies = [graph, ...blocksOf(graph).map(([, body]) => body)];
-  if (!bodies.some((body) => body.layers.some(isFrozen))) return [];
+  if (!bodies.some((body) => body.layers.some(holdsStill))) return [];
   return layers.filter(({ path }) => {
     const scope = scopeAt(graph, path);
     const name = path.slice(scope.path.length).split(".").find(Boolean);
-    return frozenAround(scope) || isFrozen(findLayer(scope.body, name));
+    return scope.steps.some(({ layer }) => holdsStill(layer)) || holdsStill(findLayer(scope.body, name));
   });
 }

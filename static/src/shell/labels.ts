@@ -46,6 +46,7 @@ const PLAIN_WORDS = new Map([
   ["folds", "Folds"],
   ["seed", "Seed"],
   ["trials", "Trials"],
+  ["micro_batches", "Micro-batches"],
   ["replicas", "Replicas"],
   ["device", "Device"],
   ["freeze", "Freeze"],

@@ -32,6 +32,7 @@ const SETTINGS = [
   "data",
   "epochs",
   "batch_size",
+  "micro_batches",
   "folds",
   "seed",
   "shuffle",

@@ -43,3 +43,25 @@ def test_a_bucketed_job_that_is_killed_within_an_epoch_ends_as_if_undisturbed(ap
     disturbed = weights(job)
     assert_identical(disturbed, weights(submit()))
     assert not np.array_equal(disturbed["head.weight"], weights(submit(length_buckets=False))["head.weight"])
+
+
+@pytest.mark.full
+def test_micro_batches_change_nothing_but_rounding_in_a_job_with_buckets_and_folds(api):
+    random = np.random.default_rng(0)
+    texts = (random.integers(0, 50, length) for length in random.choice([5, 40], 2000, p=[0.9, 0.1]))
+    lines = [f"{' '.join(f'w{word}' for word in text)},class{text[0] % 2}" for text in texts]
+    dataset = api.dataset(("texts.csv", "\n".join(["text,label", *lines]).encode()))
+    model = api.model(next(each["graph"] for each in templates() if each["name"] == "text-transformer"))
+    settings = {
+        "epochs": 1,
+        "folds": 2,
+        "optimizer": {"type": "SGD", "lr": 0.05},
+        "averaging": {"decay": 0.5},
+    }
+    whole, parts, padded = (
+        api.weights(api.train(model, dataset, "label", **settings, **own)["last_checkpoint_id"])
+        for own in ({}, {"micro_batches": 4}, {"length_buckets": False})
+    )
+    for name, array in whole.items():
+        np.testing.assert_allclose(parts[name], array, rtol=0, atol=1e-4, err_msg=name)
+    assert np.abs(padded["members.0.head.weight"] - whole["members.0.head.weight"]).max() > 1e-3

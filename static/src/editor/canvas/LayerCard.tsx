@@ -50,6 +50,11 @@ const CardContents = memo(function CardContents({ name, card }: { name: string; 
             {card.frozenState !== "frozen" && " ½"}
           </span>
         )}
+        {card.loraRank !== undefined && (
+          <span className="layer-tag accented" title={`Trains adapters of rank ${card.loraRank}`}>
+            LoRA {card.loraRank}
+          </span>
+        )}
         {card.isOutput && <span className="layer-tag">output</span>}
         {card.isChanged && <span className="layer-tag accented">differs</span>}
         {note && !workspace && (

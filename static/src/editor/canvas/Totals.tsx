@@ -2,6 +2,7 @@ import { Loader, UnstyledButton } from "@mantine/core";
 import { IconAlertCircleFilled, IconAlertTriangle, IconCircleCheck, IconDatabase } from "@tabler/icons-react";
 import type { Report } from "../../api/types";
 import { frozenAmong } from "../../document/freezing";
+import { isAdapter } from "../../document/lora";
 import { counted, formatBytes, formatCompact } from "../../shell/format";
 import { showOverview } from "../actions/moving";
 import { type Measure, sizeOf } from "../findings";
@@ -47,7 +48,7 @@ function Costs({ report }: { report: Report }) {
   const workspace = useWorkspace();
   const shown = useSessionState((state) => state.measure);
   const frozen = frozenAmong(useGraph(), report.layers)
-    .flatMap(({ parameters }) => parameters.filter(({ trainable }) => trainable))
+    .flatMap(({ parameters }) => parameters.filter((one) => one.trainable && !isAdapter(one)))
     .reduce((sum, one) => sum + sizeOf(one), 0);
   const trained = counted(report.parameter_count - frozen, "parameter");
   const totals: [Measure, text: string, hint: string][] = [

@@ -5,6 +5,7 @@ import type { Problem } from "../../api/types";
 import type { FrozenState } from "../../document/freezing";
 import { type Graph, type Layer, linksOf, outputLayers, spellingFault } from "../../document/graph";
 import { NODE, positionOf } from "../../document/layout";
+import { DEFAULT_RANK, loraOf } from "../../document/lora";
 import { formatValue } from "../../document/values";
 import { formatShape } from "../../shell/format";
 import { BLOCK_FAMILY, type Kind, type Kinds, outputNames } from "../catalogue";
@@ -28,6 +29,7 @@ export interface Card extends Record<string, unknown> {
   /** Names the layer that owns the weights, where several use them. */
   owner: string | undefined;
   frozenState: FrozenState | undefined;
+  loraRank: number | undefined;
   isBlock: boolean;
   isOutput: boolean;
   isChanged: boolean;
@@ -120,6 +122,7 @@ export function nodesOf({
     const { name, type, share, repeat } = layer;
     const [kind, { shapes, costs }] = [kinds.of(layer), found(name)];
     const outputs = outputNames(kind, layer, Math.max(shapes?.length ?? 0, read.get(name) ?? 0));
+    const lora = loraOf(layer);
     const single = kind?.max_inputs === 0 && !fed.has(name) ? [] : [""];
     return {
       family: kind?.family,
@@ -132,6 +135,7 @@ export function nodesOf({
       repeat: repeat == null ? undefined : formatValue(repeat),
       owner: share != null ? formatValue(share) : owners.has(name) ? name : undefined,
       frozenState: frozenState.get(name),
+      loraRank: lora && (lora.rank ?? DEFAULT_RANK),
       isBlock: kind?.family === BLOCK_FAMILY,
       isOutput: ends.has(name),
       isChanged: changed?.has(name) ?? false,

@@ -46,8 +46,8 @@ function Box({
   node: LayerNode;
   colours: ReturnType<typeof coloursOfPage>;
 }) {
-  const cost =
-    data.owner && data.owner !== id ? clipped(`shares ${data.owner}`, 18) : (data.frozenState ?? data.cost);
+  const state = data.loraRank ? `LoRA ${data.loraRank}` : data.frozenState;
+  const cost = data.owner && data.owner !== id ? clipped(`shares ${data.owner}`, 18) : (state ?? data.cost);
   return (
     <g transform={`translate(${position.x} ${position.y})`}>
       <rect {...NODE} rx={8} fill={colours.card} stroke={data.owner ? colours.accent : colours.wire} />

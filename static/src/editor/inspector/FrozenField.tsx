@@ -1,6 +1,7 @@
 import { Checkbox } from "@mantine/core";
 import { frozenAround, isFrozen } from "../../document/freezing";
 import type { Layer } from "../../document/graph";
+import { loraAround, loraOf } from "../../document/lora";
 import { Message } from "../../shell/Message";
 import { hasWeights } from "../actions/freezing";
 import { useCheck } from "../report";
@@ -11,7 +12,8 @@ export function FrozenField({ layer }: { layer: Layer }) {
   const scope = useScope();
   const holder = frozenAround(scope);
   if (!hasWeights(useCheck(), layer)) return null;
-  const meaning = `Training leaves its weights as they start${scope.block ? `, in every \`${scope.block}\`` : ""}.`;
+  const except = loraOf(layer) || loraAround(scope) ? ", as with LoRA anyway. Adapters still learn" : "";
+  const meaning = `Training leaves its weights as they start${scope.block ? `, in every \`${scope.block}\`` : ""}${except}.`;
   return (
     <Checkbox
       label="Frozen"

@@ -16,6 +16,7 @@ import { useGraph, useScope, useSession } from "../session";
 import { useWorkspace } from "../workspace";
 import { LayerTensors } from "./CheckpointNames";
 import { FrozenField } from "./FrozenField";
+import { LoraFields } from "./LoraFields";
 import { NameInput } from "./NameInput";
 import { extraction, type Setting, settingsOf } from "./settings";
 import { type Offer, ValueField } from "./ValueField";
@@ -55,6 +56,7 @@ export function LayerForm({ layer, onRename }: { layer: Layer; onRename: (to: st
       </SimpleGrid>
       <Searched layer={layer} kind={kind} />
       <FrozenField layer={layer} />
+      <LoraFields layer={layer} />
       <Problems problems={findings.problems} />
       <LayerTensors layer={layer} findings={findings} />
       {reads && <OutputButtons layer={layer} />}

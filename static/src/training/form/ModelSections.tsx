@@ -146,18 +146,19 @@ export function ArgsSection() {
 
 export function MoreSection() {
   const [setup, change] = useSetup();
-  const { device = "auto", precision, replicas = 1, seed, shuffle, model_version } = setup;
+  const { device = "auto", precision, replicas = 1, micro_batches = 1, seed, shuffle, model_version } = setup;
   const summary = [
     `seed ${seed ?? 0}`,
     `device ${device}`,
     precision !== "fp32" && precision,
+    micro_batches > 1 && `${micro_batches} micro-batches`,
     replicas > 1 && `${replicas} replicas`,
     model_version && `version ${model_version}`,
   ];
   return (
     <FormSection
       title="More"
-      holds={["shuffle", "seed", "replicas", "model_version"]}
+      holds={["shuffle", "seed", "micro_batches", "replicas", "model_version"]}
       summary={summary.filter(Boolean).join(", ")}
     >
       <DeviceFields placement={{ device, precision }} onChange={change} />
@@ -178,6 +179,16 @@ export function MoreSection() {
           schema={{ type: "integer", description: "An earlier one, from the history." }}
           value={model_version}
           onChange={(model_version) => change({ model_version })}
+        />
+        <SettingField<number>
+          label="Micro-batches"
+          schema={{
+            ...COUNT,
+            default: 1,
+            description: "Gradient accumulation: each batch runs in so many parts, in less memory.",
+          }}
+          value={setup.micro_batches}
+          onChange={(micro_batches) => change({ micro_batches })}
         />
         <SettingField<number>
           label="Replicas"
