@@ -18,7 +18,6 @@ def test_lora_and_micro_batches_are_set_in_the_page_and_reach_the_job(bench, api
     bench.type("Rank", "2\n")
     expect(bench.layer("unit")).to_contain_text("LoRA 2")
     expect(bench.totals()).to_contain_text("65 parameters, 90 frozen")
-    bench.page.screenshot(path="/tmp/tuning_1.png")
     bench.layer("unit").click()
     bench.page.keyboard.press("Control+Shift+g")
     expect(bench.layer("fc")).to_contain_text("LoRA 2")
@@ -27,9 +26,8 @@ def test_lora_and_micro_batches_are_set_in_the_page_and_reach_the_job(bench, api
 
     bench.open(f"/models/{model['id']}/train")
     bench.page.reload()
-    bench.page.get_by_role("button", name="More").first.click()
+    bench.page.get_by_role("button", name="More seed").click()
     bench.type("Micro-batches", "4\t")
-    bench.page.screenshot(path="/tmp/tuning_2.png")
     bench.page.get_by_role("button", name="Starting weights").first.click()
     bench.field("Let frozen weights stay random").check()
     bench.button("Start training").click()
