@@ -146,7 +146,7 @@ class Trainer:
             streamed() if examples.is_decoded else ResidentSource(examples, self._order, session)
         )
         if backend.is_accelerator:
-            checked = math.ceil(self._batch_size / self._micro_batches)
+            at_once = math.ceil(self._batch_size / self._micro_batches)
             self._check_first_step(
                 graph_over(ResidentSource(first_rows(examples, checked))), examples, checked
             )
