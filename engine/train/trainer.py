@@ -148,7 +148,7 @@ class Trainer:
         if backend.is_accelerator:
             at_once = math.ceil(self._batch_size / self._micro_batches)
             self._check_first_step(
-                graph_over(ResidentSource(first_rows(examples, checked))), examples, checked
+                graph_over(ResidentSource(first_rows(examples, at_once))), examples, at_once
             )
             needs = self._admit(examples)
             room = backend.free_bytes() - sum(needs)
