@@ -30,6 +30,7 @@ from app.common.schema import Id, Strict
 from app.data.spelling import clean
 from app.errors import NotFound
 from app.learning.uncertainty import unpacked
+from app.pretrained.family_download import family_download
 from app.store.chunks import Lease
 from app.store.tables import CheckpointRow
 from engine.errors import suggest
@@ -94,8 +95,10 @@ class ThresholdChoice(Strict):
 
 
 class DownloadQuery(TextFields):
-    format: Literal["safetensors", "npz", "onnx", "pytorch"] = Field(
-        "safetensors", description="`pytorch` is a zip of `model.py`, `model.safetensors` and `predict.py`."
+    format: Literal["safetensors", "npz", "onnx", "pytorch", "transformers"] = Field(
+        "safetensors",
+        description="`pytorch` is a zip of `model.py`, `model.safetensors` and `predict.py`. "
+        "`transformers` is a zip for `from_pretrained`, of a model that came from such files.",
     )
 
 
@@ -221,6 +224,8 @@ def download_checkpoint(
     bench: Bench, checkpoint: CheckpointDep, query: Annotated[DownloadQuery, Query()]
 ) -> StreamingResponse:
     stem = checkpoint.name or _unnamed_stem(bench.store.models.get(checkpoint.model_id).name, checkpoint.id)
+    if query.format == "transformers":
+        return _file(family_download(bench.store, checkpoint), f"{stem}-transformers.zip")
     suffix = "zip" if query.format == "pytorch" else query.format
     return _file(download(bench.store, checkpoint, query.format), f"{stem}.{suffix}")
 

@@ -45,6 +45,11 @@ def check_file_name(name: str) -> None:
 def checked_document(parsed: Any) -> dict[str, Any]:
     if isinstance(parsed, dict) and {"class_name", "config"} <= parsed.keys():
         raise Refusal(f"This JSON file describes a Keras model. {_FROM_KERAS}")
+    if isinstance(parsed, dict) and "model_type" in parsed and not isinstance(parsed.get("layers"), list):
+        raise Refusal(
+            "This JSON file has only the settings of a model from transformers. Import it together with "
+            "its `model.safetensors`, and its `tokenizer.json` or `preprocessor_config.json`."
+        )
     if not isinstance(parsed, dict) or "layers" not in parsed:
         raise Refusal("This JSON file is not a model document: it has no `layers`.")
     try:

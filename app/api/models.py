@@ -1,5 +1,6 @@
 """These routes manage models and their versions."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import File, Query, UploadFile
@@ -24,12 +25,15 @@ from app.api.common import (
 from app.api.model_files import check_file_name, checked_document
 from app.api.reports import Report
 from app.checkpoints import files as checkpoint_files
-from app.checkpoints.onnx_import import import_onnx
+from app.checkpoints import onnx_conversion
+from app.checkpoints.converted_import import import_converted
 from app.common.schema import Id, Strict, parse_json
 from app.errors import Refusal
 from app.jobs.spec import InitFrom, ResolvedInit
 from app.limits import REQUEST
 from app.models.changes import summarise
+from app.pretrained.config import CONFIG_FILE
+from app.pretrained.uploads import convert_uploads
 from app.store.models import SavedModel
 from app.store.tables import Status
 from engine.document import setup
@@ -55,7 +59,9 @@ class Draft(Strict):
 
 class ModelFile(TextFields):
     file: list[UploadFile] = Field(
-        min_length=1, description="The model and, for ONNX, any files that it keeps its weights in."
+        min_length=1,
+        description="The model and, for ONNX, any files that it keeps its weights in. "
+        "Or the files that transformers' `save_pretrained` wrote, loose or in a zip.",
     )
 
 
@@ -125,7 +131,9 @@ def list_models(bench: Bench, paging: PageQuery) -> Page[Model]:
 
 @router.post("/models/import", status_code=201, response_model=Imported)
 def import_model(bench: Bench, form: Annotated[ModelFile, File()]) -> Any:
-    """Imports a `.json` document, or a model with its checkpoint from ONNX or a safetensors download."""
+    """Imports a `.json` document, or a model with its checkpoint from safetensors, ONNX or transformers."""
+    if _are_from_transformers(form.file):
+        return _import_transformer(bench, form.file)
     file, others = _model_among(form.file)
     if _has_suffix(file, ".json"):
         model = bench.store.models.create(title_of(file), _document(file))
@@ -134,7 +142,9 @@ def import_model(bench: Bench, form: Annotated[ModelFile, File()]) -> Any:
         path = save_upload(file, folder / "model")
         if _has_suffix(file, ".onnx") or is_onnx(path):
             companions = dict(save_uploads(others, folder))
-            model, checkpoint = import_onnx(bench.store, bench.conversions, path, companions, title_of(file))
+            convert = partial(onnx_conversion.convert, path, companions, title_of(file))
+            uploaded = (path, *companions.values())
+            model, checkpoint = import_converted(bench.store, bench.conversions, convert, uploaded, folder)
         else:
             model, checkpoint = checkpoint_files.import_model(bench.store, path)
     return {"model": model_reply(model), "checkpoint": checkpoint}
@@ -217,13 +227,31 @@ def _has_suffix(file: UploadFile, suffix: str) -> bool:
     return upload_name(file).lower().endswith(suffix)
 
 
+def _are_from_transformers(files: list[UploadFile]) -> bool:
+    if len(files) == 1:
+        return _has_suffix(files[0], ".zip")
+    has_weights = any(_has_suffix(file, ".safetensors") for file in files)
+    is_onnx_model = not has_weights and any(_has_suffix(file, ".onnx") for file in files)
+    return CONFIG_FILE in map(upload_name, files) and not is_onnx_model
+
+
+def _import_transformer(bench: Bench, files: list[UploadFile]) -> Any:
+    with bench.scratch_folder() as folder:
+        uploads = save_uploads(files, folder)
+        convert = partial(convert_uploads, uploads, title_of(files[0]) if len(files) == 1 else None)
+        uploaded = (each.path for each in uploads)
+        model, checkpoint = import_converted(bench.store, bench.conversions, convert, uploaded, folder)
+    return {"model": model_reply(model), "checkpoint": checkpoint}
+
+
 def _model_among(files: list[UploadFile]) -> tuple[UploadFile, list[UploadFile]]:
     for file in files:
         check_file_name(upload_name(file))
     models = [file for file in files if len(files) == 1 or _has_suffix(file, ".onnx")]
     if len(models) != 1:
         raise Refusal(
-            "Import one model at a time. Only an .onnx file may come with others, which hold its weights."
+            "Import one model at a time. Only an .onnx file may come with others, which hold its weights. "
+            f"The files of a model from transformers need their `{CONFIG_FILE}`."
         )
     if _has_suffix(models[0], ".onnx.data") or _has_suffix(models[0], ".onnx_data"):
         raise Refusal(

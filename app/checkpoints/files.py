@@ -118,7 +118,8 @@ def import_model(store: Store, path: Path) -> tuple[SavedModel, CheckpointRow]:
     if (found := load_metadata(file.metadata)) is None:
         raise Refusal(
             "This file has weights but no model; only Layersmith's safetensors downloads have both. "
-            "Make the model first, then upload the file as a checkpoint of it."
+            "If it is from transformers, import it together with its `config.json`. "
+            "Otherwise make the model first, then upload the file as a checkpoint of it."
         )
     ensemble = found.recipe.ensemble(found.graph)
     if not found.recipe.suits(ensemble.networks[0]):

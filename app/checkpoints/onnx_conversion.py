@@ -14,7 +14,7 @@ from engine.formats import StreamedTensor, write_safetensors
 
 
 def convert(
-    path: Path, companions: Mapping[str, Path], converted: Path, name: str, _: ReportProgress
+    path: Path, companions: Mapping[str, Path], name: str, converted: Path, _: ReportProgress
 ) -> None:
     from engine.formats.onnx_import import OnnxFile  # Loading onnx would slow every start.
 

@@ -40,11 +40,17 @@ class MergedCheckpoint:
         plain = self._lease.stream(self._stored[name])
         return replace(plain, chunks=self._merged(name)) if name in self._adapters else plain
 
+    def read(self, name: str) -> Array:
+        return _values(self.stream(name))
+
     def _merged(self, name: str) -> Iterator[bytes]:
         adapter = self._adapters[name]
         values = (self._read(state) for state in (adapter.weight, adapter.down, adapter.up))
         yield from StreamedTensor.of(name, adapter.merged(*values)).chunks
 
     def _read(self, state: Variable) -> Array:
-        tensor = self._lease.stream(self._stored[self._names[state]])
-        return np.frombuffer(b"".join(tensor.chunks), tensor.dtype).reshape(tensor.shape)
+        return _values(self._lease.stream(self._stored[self._names[state]]))
+
+
+def _values(tensor: StreamedTensor) -> Array:
+    return np.frombuffer(b"".join(tensor.chunks), tensor.dtype).reshape(tensor.shape)

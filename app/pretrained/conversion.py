@@ -14,11 +14,13 @@ from numpy.typing import NDArray
 from app.checkpoints.metadata import dump_metadata
 from app.checkpoints.weight_size import check_weights
 from app.common.schema import parse_json
+from app.data.spelling import clean
 from app.data.uploads import ReportProgress
 from app.errors import Refusal, listing
 from app.learning.features import ImageFeature, TextFeature
 from app.learning.features.pretrained_tokenizer import MAX_SOURCE_BYTES
 from app.learning.recipe_codec import dump_recipe
+from app.limits import CLASSES
 from app.pretrained import processors
 from app.pretrained.architectures.base import Architecture, Source
 from app.pretrained.architectures.blocks import HEAD, POOL, Json
@@ -36,11 +38,13 @@ JSON_FILES = (CONFIG_FILE, TOKENIZER_FILE, TOKENIZER_CONFIG_FILE, PROCESSOR_FILE
 Files = Mapping[str, Path]
 """Gives the path of each of a model's files, by its name in the repository."""
 
+_MAX_NAME_LENGTH = 100
 _OLD_NAMES = {"gamma": "weight", "beta": "bias"}
 _BUFFERS = (".attn.bias", ".attn.masked_bias")  # GPT-2 once saved its causal mask.
 
 
-def convert(files: Files, converted: Path, name: str, _: ReportProgress) -> None:
+def convert(files: Files, name: str | None, converted: Path, _: ReportProgress) -> None:
+    """Writes the model to `converted`. With no `name`, it is called as `config.json` says."""
     config = _json(files, CONFIG_FILE)
     if config is None:
         raise _missing(CONFIG_FILE)
@@ -55,6 +59,8 @@ def convert(files: Files, converted: Path, name: str, _: ReportProgress) -> None
     outputs = weights.rows(architecture.source(f"{HEAD}.weight", config).names[0]) if has_head else None
     graph = architecture.document(sizes, for_classifier=has_head, outputs=outputs)
     if outputs:
+        if outputs > CLASSES.maximum:
+            raise Refusal(CLASSES.passed("This model's head is"))
         recipe = processors.recipe_for(feature, HEAD, processors.head_target(config, outputs))
     else:
         drawn = setup(graph).network
@@ -66,6 +72,10 @@ def convert(files: Files, converted: Path, name: str, _: ReportProgress) -> None
     sources = {key: architecture.source(key, config) for key in shapes}
     tensors = [weights.tensor(key, shapes[key], source) for key, source in sources.items()]
     weights.check_all_used({each for source in sources.values() for each in source.names})
+    saved_as = clean(
+        str(config.get("_name_or_path") or "").replace("\\", "/").rstrip("/.").rpartition("/")[2]
+    )
+    name = name or saved_as[:_MAX_NAME_LENGTH] or f"{architecture.class_prefix} model"
     with converted.open("wb") as output:
         output.writelines(write_safetensors(tensors, dump_metadata(name, graph, dump_recipe(recipe))))
 

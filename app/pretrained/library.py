@@ -137,7 +137,7 @@ class BackboneLibrary:
                 f"{backbone.title} (ImageNet)",
             )
         else:
-            task.call(convert, files, converted := scratch / "converted.safetensors", backbone.title)
+            task.call(convert, files, backbone.title, converted := scratch / "converted.safetensors")
             file = open_weights(converted)
             found = load_metadata(file.metadata)
             if found is None or found.graph != graph:

@@ -1,5 +1,6 @@
-"""Reads how a model's files prepare its input, and what they say of its outputs, as parts of a recipe."""
+"""Turns a model's tokenizer, image processor and labels into the parts of a recipe, and back."""
 
+import json
 from collections import Counter
 from dataclasses import replace
 from typing import Any
@@ -103,6 +104,39 @@ def _scaling(given: Json, channels: int) -> Scaling:
     pair = (given["image_mean"], given["image_std"]) if given.get("do_normalize", True) else (0, 1)
     mean, std = (each if isinstance(each, list) else [each] * channels for each in pair)
     return Scaling(tuple(each / white for each in mean), tuple(each / white for each in std))
+
+
+def processor_files(feature: ImageFeature | TextFeature) -> dict[str, bytes]:
+    """Returns the files with which transformers prepares input as the feature does."""
+    if isinstance(feature, ImageFeature):
+        return {PROCESSOR_FILE: json.dumps(_image_processor(feature), indent=2).encode()}
+    tokenizer = feature.tokenizer
+    assert isinstance(tokenizer, PretrainedTokenizer)
+    config = {
+        "tokenizer_class": "PreTrainedTokenizerFast",  # It runs `tokenizer.json` as it is.
+        "pad_token": tokenizer.pad_token,
+        "model_max_length": feature.length,
+        "model_input_names": ["input_ids", "attention_mask"],
+    }
+    return {TOKENIZER_FILE: tokenizer.source, TOKENIZER_CONFIG_FILE: json.dumps(config, indent=2).encode()}
+
+
+def _image_processor(feature: ImageFeature) -> Json:
+    def sides(size: int | tuple[int, int]) -> Json:
+        return {"shortest_edge": size} if isinstance(size, int) else {"height": size[0], "width": size[1]}
+
+    resize = max(feature.size) if feature.resize == "cover" else feature.resize
+    scaling, is_cropped = feature.scaling, resize != feature.size
+    return {
+        "image_processor_type": "BitImageProcessor" if is_cropped else "ViTImageProcessor",
+        "do_convert_rgb": feature.channels == 3,
+        "do_resize": resize is not None,
+        "size": sides(resize or feature.size),
+        "resample": next(code for code, name in RESAMPLING.items() if name == feature.interpolation),
+        **({"do_center_crop": True, "crop_size": sides(feature.size)} if is_cropped else {}),
+        "do_normalize": scaling is not None,
+        **({"image_mean": scaling.mean, "image_std": scaling.std} if scaling else {}),
+    }
 
 
 def embedding_target(size: int) -> Target:

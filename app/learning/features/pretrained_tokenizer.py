@@ -63,6 +63,11 @@ class PretrainedTokenizer:
         """Returns `tokenizer.json` as it came."""
         return _unpacked(self.packed)
 
+    @property
+    def pad_token(self) -> str | None:
+        token: str | None = _load(self.packed).tokenizer.id_to_token(self.padding)
+        return token
+
     def default_length(self, limit: int) -> int:
         return min(self.max_length, limit)
 

@@ -44,6 +44,8 @@ class Architecture(ABC):
     """Does the same for what lies outside the base model."""
     has_final_norm: ClassVar[bool] = False
     has_head_bias: ClassVar[bool] = True
+    resizes_positions: ClassVar[bool] = False
+    """Tells whether transformers fits its positions to an image of another size without being asked."""
 
     @abstractmethod
     def blocks(self, activation: str) -> Json:

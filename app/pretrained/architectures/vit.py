@@ -73,6 +73,7 @@ class Dinov2(Vit):
         "patch": ("patch_size", 14),
     }
     fixed = {"qkv_bias": True, "use_swiglu_ffn": False}
+    resizes_positions = True
     layer_names = {
         **_ATTENTION,
         "norm1": "norm1",

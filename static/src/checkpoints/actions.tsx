@@ -3,9 +3,11 @@
 import { ActionIcon, Anchor, Button, Menu, Text, Tooltip } from "@mantine/core";
 import { modals } from "@mantine/modals";
 import { IconDownload, IconTag } from "@tabler/icons-react";
+import { useQuery } from "@tanstack/react-query";
 import { ApiError, api, reply } from "../api/client";
-import { checkpointQuery, fetchModel, jobQuery, ofCheckpoint, queryClient, refresh } from "../api/queries";
+import { checkpointQuery, fetchModel, jobQuery, trainedModelQuery, ofCheckpoint, queryClient, refresh } from "../api/queries";
 import { type Checkpoint, isActive } from "../api/types";
+import { isGraph } from "../document/graph";
 import { DeleteButton } from "../shell/DeleteButton";
 import { download } from "../shell/download";
 import { formatBytes, formatList } from "../shell/format";
@@ -17,6 +19,12 @@ export const FORMATS = [
   { format: "onnx", label: ".onnx", note: "The network, for ONNX Runtime and its like" },
   { format: "pytorch", label: "PyTorch .zip", note: "Its code, its weights and a script that predicts" },
 ];
+
+const FAMILY_FORMAT = {
+  format: "transformers",
+  label: "Transformers .zip",
+  note: "In its family’s own layout, for from_pretrained",
+};
 
 export function checkpointTitle({ id, name, job_id, epoch, step, metrics }: Checkpoint): string {
   const moment = "loss" in metrics ? `epoch ${epoch}` : `step ${step}`;
@@ -95,19 +103,26 @@ export function Downloads({ checkpoint, isMain }: { checkpoint: Checkpoint; isMa
       </Menu.Target>
       <Menu.Dropdown>
         <Menu.Label>{formatBytes(size)} of weights</Menu.Label>
-        {FORMATS.map(({ format, label, note }) => (
-          <Menu.Item key={format} onClick={() => save(format)}>
-            <Text size="sm" fw={500}>
-              {label}
-            </Text>
-            <Text size="xs" c="dimmed">
-              {note}
-            </Text>
-          </Menu.Item>
-        ))}
+        <Formats checkpoint={checkpoint} onChoose={save} />
       </Menu.Dropdown>
     </Menu>
   );
+}
+
+/** Lists the formats that suit a checkpoint. Its model is read only once the menu is open. */
+function Formats({ checkpoint, onChoose }: { checkpoint: Checkpoint; onChoose: (format: string) => void }) {
+  const { data: model } = useQuery(trainedModelQuery(checkpoint));
+  const hasFamily = isGraph(model?.graph) && model.graph.args?.family !== undefined;
+  return [...FORMATS, ...(hasFamily ? [FAMILY_FORMAT] : [])].map(({ format, label, note }) => (
+    <Menu.Item key={format} onClick={() => onChoose(format)}>
+      <Text size="sm" fw={500}>
+        {label}
+      </Text>
+      <Text size="xs" c="dimmed">
+        {note}
+      </Text>
+    </Menu.Item>
+  ));
 }
 
 /** Returns the unfinished run that holds a checkpoint. Such a run keeps only its last, its best and the named. */

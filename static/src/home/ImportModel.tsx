@@ -19,11 +19,11 @@ export function ImportModel() {
       resetRef={forgetFile}
       multiple
       // A Keras file can be chosen too, since its refusal says how to convert it.
-      accept=".onnx,.data,.onnx_data,.safetensors,.json,.keras,.h5"
+      accept=".onnx,.data,.onnx_data,.safetensors,.json,.zip,.keras,.h5"
       onChange={(files) => files.length > 0 && importing.mutate(files, { onSuccess: openImported })}
     >
       {(props) => (
-        <Tooltip label="An .onnx file with its .data file if it has one, or a .safetensors or .json file that Layersmith wrote">
+        <Tooltip multiline w={340} label="A Hugging Face model’s files (config.json, safetensors and tokenizer.json), loose or zipped; an .onnx file with its .data file if it has one; or a .safetensors or .json file that Layersmith wrote">
           <Button
             {...props}
             variant="default"

@@ -27,7 +27,16 @@ export async function holdModel(files: File[]): Promise<boolean> {
   const [first, ...others] = files;
   if (first && others.length === 0 && /\.json$/i.test(first.name) && first.size <= MAX_DOCUMENT_BYTES)
     return first.text().then(isModelJson, () => false);
+  if (first && others.length === 0 && /\.zip$/i.test(first.name)) return isZippedModel(first).catch(() => false);
   return files.some(isModelFile);
+}
+
+/** A zip ends with the list of its files, and a model has few. */
+const ZIP_LISTING_BYTES = 1 << 16;
+
+async function isZippedModel(zip: File): Promise<boolean> {
+  const listing = await zip.slice(-ZIP_LISTING_BYTES).text();
+  return listing.includes("config.json") && listing.includes(".safetensors");
 }
 
 export async function importModel(files: File[], onProgress?: (fraction: number) => void): Promise<Imported> {

@@ -1,6 +1,7 @@
 """ONNX files through a real server."""
 
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import onnx
@@ -8,7 +9,7 @@ import pytest
 import torch
 
 from app.background.tasks import TaskQueue
-from app.checkpoints import onnx_import
+from app.checkpoints import converted_import, onnx_conversion
 from app.errors import Refusal
 from tests.engine.formats.onnx_support import TOLERANCE, as_bytes, noise, theirs, written
 from tests.engine.formats.torch_models import TOKENS, exported, made
@@ -125,13 +126,14 @@ def test_a_refusal_lists_every_node_and_leaves_nothing(api):
 
 
 def test_reading_stops_at_its_time_limit(monkeypatch, tmp_path):
-    monkeypatch.setattr(onnx_import, "MIN_SECONDS", 0)
+    monkeypatch.setattr(converted_import, "MIN_SECONDS", 0)
     (tmp_path / "model").write_bytes(as_bytes(DENSE))
     with (
         closing(TaskQueue("import", 1)) as queue,
         pytest.raises(Refusal, match="still being read after 0 seconds"),
     ):
-        onnx_import.import_onnx(None, queue, tmp_path / "model", {}, "model")
+        convert = partial(onnx_conversion.convert, tmp_path / "model", {}, "model")
+        converted_import.import_converted(None, queue, convert, [tmp_path / "model"], tmp_path)
 
 
 def test_our_own_export_comes_back_whole_until_its_nodes_are_changed(api, pet_job):
