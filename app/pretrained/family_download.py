@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from app.checkpoints.files import Download, checked_download
 from app.checkpoints.thresholds import recipe_in_use
 from app.exporting.merging import MergedCheckpoint
 from app.learning.recipe import Recipe
+from app.learning.recipe_codec import dump_targets
 from app.pretrained.architectures.base import Source
 from app.pretrained.architectures.blocks import HEAD, Json
 from app.pretrained.config import CONFIG_FILE
@@ -51,7 +52,7 @@ class _Layout:
         self._is_classifier = bool(self._head) and model.pools_as_classifier and is_bias_kept
         self._config = self._architecture.config(model.sizes)
         (target,) = recipe.for_rows(None).targets.values()
-        config = self._config | {"architectures": [self._class_name]}
+        config: Json = self._config | {"architectures": [self._class_name]}
         if "padding" in model.sizes:
             config["pad_token_id"] = model.sizes["padding"]
         if self._head:
@@ -62,7 +63,9 @@ class _Layout:
             )
             config["label2id"] = {name: number for number, name in config["id2label"].items()}
             config["problem_type"] = _PROBLEM_TYPES.get(loss.config["type"], "regression")
-        described: Json = {CONFIG_FILE: config} | ({TARGET_FILE: asdict(target)} if self._head else {})
+        described: Json = {CONFIG_FILE: config} | (
+            {TARGET_FILE: dump_targets({HEAD: target})[HEAD]} if self._head else {}
+        )
         self._files = {name: json.dumps(each, indent=2).encode() for name, each in described.items()}
         self._files |= processor_files(model.feature)
         self._files["README.md"] = readme(model, is_classifier=self._is_classifier).encode()
@@ -88,7 +91,7 @@ class _Layout:
                 yield self._prefixed(tensor) if is_inside else tensor
         for name, shape in architecture.fillers(self._model.sizes).items():
             if name not in written and not (self._is_classifier and name.startswith("pooler.")):
-                values = np.eye(*shape) if name.endswith("weight") else np.zeros(shape)
+                values = np.eye(shape[0]) if name.endswith("weight") else np.zeros(shape)
                 filler = StreamedTensor.of(name, values.astype(np.float32))
                 yield self._prefixed(filler) if self._is_classifier else filler
         for part in ("weight", "bias")[: 1 + architecture.has_head_bias] if self._is_classifier else ():

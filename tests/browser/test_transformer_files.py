@@ -18,8 +18,6 @@ def test_loose_files_become_a_model_that_downloads_in_its_own_layout(bench, tmp_
     expect(bench.shape("pool")).to_have_text("8")
     bench.button("Download").click()
     expect(page.get_by_role("menuitem", name="Transformers .zip")).to_be_visible()
-    page.wait_for_timeout(400)
-    page.screenshot(path="/tmp/m_shot.png")
     with page.expect_download() as download:
         page.get_by_role("menuitem", name="Transformers .zip").click()
     assert {"config.json", "model.safetensors", "tokenizer.json"} < {

@@ -1,6 +1,6 @@
 """Predicts from raw input with the model beside this file, and prints JSON.
 
-    pip install torch safetensors numpy pillow
+    pip install torch safetensors numpy pillow    # and tokenizers, for a pretrained model of text
     python predict.py rows.csv             or .tsv, .json, .jsonl or .npz, with the columns of training
     python predict.py cat.jpg dog.png      for a model of one image
     python predict.py --text "Some words"  for a model of one text; a .txt file has one on each line

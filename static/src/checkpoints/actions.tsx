@@ -5,7 +5,15 @@ import { modals } from "@mantine/modals";
 import { IconDownload, IconTag } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
 import { ApiError, api, reply } from "../api/client";
-import { checkpointQuery, fetchModel, jobQuery, trainedModelQuery, ofCheckpoint, queryClient, refresh } from "../api/queries";
+import {
+  checkpointQuery,
+  fetchModel,
+  jobQuery,
+  ofCheckpoint,
+  queryClient,
+  refresh,
+  trainedModelQuery,
+} from "../api/queries";
 import { type Checkpoint, isActive } from "../api/types";
 import { isGraph } from "../document/graph";
 import { DeleteButton } from "../shell/DeleteButton";

@@ -23,7 +23,11 @@ export function ImportModel() {
       onChange={(files) => files.length > 0 && importing.mutate(files, { onSuccess: openImported })}
     >
       {(props) => (
-        <Tooltip multiline w={340} label="A Hugging Face model’s files (config.json, safetensors and tokenizer.json), loose or zipped; an .onnx file with its .data file if it has one; or a .safetensors or .json file that Layersmith wrote">
+        <Tooltip
+          multiline
+          w={340}
+          label="A Hugging Face model’s files (config.json, safetensors and tokenizer.json), loose or zipped; an .onnx file with its .data file if it has one; or a .safetensors or .json file that Layersmith wrote"
+        >
           <Button
             {...props}
             variant="default"

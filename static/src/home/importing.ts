@@ -27,7 +27,8 @@ export async function holdModel(files: File[]): Promise<boolean> {
   const [first, ...others] = files;
   if (first && others.length === 0 && /\.json$/i.test(first.name) && first.size <= MAX_DOCUMENT_BYTES)
     return first.text().then(isModelJson, () => false);
-  if (first && others.length === 0 && /\.zip$/i.test(first.name)) return isZippedModel(first).catch(() => false);
+  if (first && others.length === 0 && /\.zip$/i.test(first.name))
+    return isZippedModel(first).catch(() => false);
   return files.some(isModelFile);
 }
 
