@@ -153,7 +153,7 @@ class EvaluatedRow(Reply):
         description=f"An image is its `row`, and an array is cut to {MAX_ARRAY_VALUES} values."
     )
     error: float = Field(description="What `order` goes by.")
-    actual: str | list[str] | list[float] | None = Field(
+    actual: str | list[str] | list[float | None] | None = Field(
         None, description="A class, some labels, or a number for each column, step by step."
     )
     predicted: str | list[str] | list[float] | None = None

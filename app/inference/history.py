@@ -27,7 +27,8 @@ def latest_rows(dataset: Dataset, timeline: Timeline, series: int | None) -> Jso
     is_short = (sample.around(timeline.future) == NO_ROW).any()
     # A time in several columns cannot be written out again, so the last rows stand in for those to come.
     if timeline.known and len(timeline.time_cells) > 1 and is_short and sample.depths()[0] > timeline.horizon:
-        sample = Samples(dataset, sample.picks - timeline.horizon, steps)
+        earlier = np.flatnonzero(steps.rows[: sample.picks[0] - timeline.horizon + 1] != NO_ROW)
+        sample = Samples(dataset, earlier[-1:], steps)
     rows, parts = (
         sample.around(timeline.past),
         [dataset[name].texts(steps.rows[lasts]) for name in timeline.series],

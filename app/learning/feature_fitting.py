@@ -74,6 +74,8 @@ class FeatureFitter:
     """Holds the preprocessing of the checkpoint that the job starts from. What still fits is kept."""
     timeline: Timeline | None
     dataset: Dataset
+    has_gaps: bool = False
+    """Tells whether a forecast's windows have steps with no row."""
     warnings: list[str] = field(default_factory=list)
 
     def encoders(self) -> dict[str, InputEncoder]:
@@ -91,6 +93,7 @@ class FeatureFitter:
             features = self._tokens(name, given)
         else:
             features = self._with_levels(name, [self._floats(name, column, given) for column in columns])
+            features = self._with_gap_flags(name, features)
         empty = [feature.column for feature in features if not math.prod(feature.shape)]
         # A forecast's date still orders its rows.
         dates = {column.name for column in columns if self.timeline and column.type == "date"}
@@ -137,6 +140,22 @@ class FeatureFitter:
             case "date":
                 return DateFeature.fit(column, self.rows, trend=self.timeline is None)
         return (NumberFeature if column.type == "number" else ArrayFeature).fit(column, self.rows, normalize)
+
+    def _with_gap_flags(self, name: str, features: list[Feature]) -> list[Feature]:
+        """Returns the features with a flag on each target for a forecast's gaps, or as a fixed shape asks."""
+        if not (self.timeline and self.has_gaps) or self.earlier:
+            return features
+        choices = [
+            [
+                replace(each, flag_gaps=True)
+                if isinstance(each, NumberFeature) and each.column in names
+                else each
+                for each in features
+            ]
+            for names in (self.timeline.targets, (), self.dataset.names)
+        ]
+        declared = self.signature.inputs[name]
+        return next((each for each in choices if declared and declared[-1] == _size(each)), choices[0])
 
     def _category(self, name: str, column: Column) -> Feature:
         counts = class_counts(column, self.rows)

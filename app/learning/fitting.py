@@ -12,6 +12,7 @@ from app.errors import Refusal, listing
 from app.learning.feature_fitting import FeatureFitter
 from app.learning.features.categories import classes_of, holds_classes
 from app.learning.forecasts.layout import FUTURE, forecast_columns, has_future
+from app.learning.horizon import skip_warnings
 from app.learning.input_encoder import InputEncoder
 from app.learning.input_kinds import columns_by_type, in_earlier_order, takes_columns_by_type
 from app.learning.labelled_data import LabelledData
@@ -40,7 +41,6 @@ class _FittedInputs:
 
     split: ValidationSplit
     encoders: dict[str, InputEncoder]
-    timeline: Timeline | None
     row_warnings: list[str]
     column_warnings: list[str]
 
@@ -78,16 +78,18 @@ def fit(
         split = split_validation(holdout, labelled, inputs, lineage, earlier_holdout)
         if rival and members == 1:  # With folds, each row is held out by some member anyway.
             split = split_for_comparison(split, holdout, labelled, inputs, lineage, rival)
-        training, stepped = split.training, timeline
-        rows = training.rows
+        training = split.training
+        rows, has_gaps = training.rows, False
         warnings = labelled.warnings() + _group_warnings(dataset, spec.group) + split.warnings
-        if timeline and training.steps:
-            rows = training.steps.rows[training.history(timeline.window)]
-            stepped, skips = timeline.fitted(training.steps)
-            warnings += skips
+        if timeline:
+            rows = training.history_rows(timeline.window)
+            has_gaps = len(rows) < len(training.history(timeline.window))
+            warnings += skip_warnings(timeline, dataset)
         grown, notes = _with_new_categories(earlier, columns, rows, signature) if earlier else (None, [])
-        fitter = FeatureFitter(spec, signature, columns, rows, set(tasks.values()), grown, stepped, dataset)
-        return _FittedInputs(split, fitter.encoders(), stepped, warnings, notes + fitter.warnings)
+        fitter = FeatureFitter(
+            spec, signature, columns, rows, set(tasks.values()), grown, timeline, dataset, has_gaps
+        )
+        return _FittedInputs(split, fitter.encoders(), warnings, notes + fitter.warnings)
 
     def fitted_to(inputs: list[Column]) -> FitResult:
         if memo is None or earlier or lineage or rival:
@@ -102,14 +104,11 @@ def fit(
         encoded = [dataset[each.column] for encoder in encoders.values() for each in encoder.features]
         olds = earlier.targets.values() if earlier else ()
         fitted = {
-            name: target_of(dataset, task_specs[name], task, found.timeline)
-            .placed(encoders)
-            .fitted(training, spec.normalize, encoded)
-            .inheriting(olds)
-            for name, task in tasks.items()
+            name: targets[name].placed(encoders).fitted(training, spec.normalize, encoded).inheriting(olds)
+            for name in tasks
         }
         outliers = [each for target in fitted.values() for each in target.outlier_warnings()]
-        preprocessing = Preprocessing(encoders, fitted, found.timeline, has_heads=spec.targets is not None)
+        preprocessing = Preprocessing(encoders, fitted, timeline, has_heads=spec.targets is not None)
         preprocessing = with_target_encoding(preprocessing, training)
         warnings = [*found.row_warnings, *outliers, *found.column_warnings]
         return FitResult(split.holdout, training, split.validation, split.lineage, warnings, preprocessing)

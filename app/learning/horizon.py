@@ -1,12 +1,12 @@
 """Finds the times that a forecast is for, and the rows that asked for them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from app.data.dataset import SECONDS_PER_DAY, Column, Rows
+from app.data.dataset import SECONDS_PER_DAY, Column, Dataset, Rows
 from app.data.zones import Seconds, is_fixed, offsets_in
 from app.errors import Refusal, listing
 from app.learning.calendars import Calendar
@@ -66,7 +66,47 @@ def history_warnings(timeline: Timeline, samples: Samples) -> list[str]:
             f"{timeline.horizon:,} and get no forecast: {unanswered.sum():,}{which}. "
             "Train with a longer `data.horizon`."
         )
-    return warnings
+    return warnings + _gap_warnings(timeline, latest)
+
+
+def _gap_warnings(timeline: Timeline, latest: Samples) -> list[str]:
+    if not (timeline.fills_gaps and timeline.time):
+        return []
+    skipped = np.append(0, np.cumsum(timeline.on_calendar(latest.dataset).rows == NO_ROW))
+    stops = latest.picks + 1
+    skips = skipped[stops] > skipped[stops - np.minimum(latest.depths(), timeline.window)]
+    if not len(rows := np.sort(latest.rows[skips])):
+        return []
+    which = f": {timeline.listed(latest.dataset, rows)}" if timeline.series else ""
+    return [f"The history skips some times in `{timeline.time.column}`, which count as missing{which}."]
+
+
+def skip_warnings(timeline: Timeline, dataset: Dataset) -> list[str]:
+    """Returns what to know of the times that a job's dataset skips."""
+    if timeline.time is None or timeline.max_delay <= timeline.step / 2:
+        return []
+    is_gap = timeline.on_calendar(dataset).rows == NO_ROW
+    if skips := np.count_nonzero(is_gap[1:] & ~is_gap[:-1]):
+        places = f"{skips:,} {'place' if skips == 1 else 'places'}"
+        return [f"`{timeline.time.column}` skips ahead in {places}. Those times count as missing values."]
+    return [
+        f"`{timeline.time.column}` skips ahead unevenly. A window and a horizon count rows, so they span "
+        "more time there."
+    ]
+
+
+def times_at(timeline: Timeline, samples: Samples) -> Column:
+    """Returns the time of each sample's last step. A gap has the zone of the row before it."""
+    steps, latest = samples.steps, samples.picks.copy()
+    assert steps is not None
+    gaps = own = np.flatnonzero(samples.rows == NO_ROW)
+    while len(own):
+        latest[own] -= 1
+        own = own[steps.rows[latest[own]] == NO_ROW]
+    times = timeline.times(samples.dataset, steps.rows[latest])
+    values = times.values.copy()
+    values[gaps] = steps.wall[samples.picks[gaps]]
+    return replace(times, values=values)
 
 
 def ends_history(timeline: Timeline, samples: Samples) -> Flags:
@@ -95,7 +135,7 @@ def horizon_of(timeline: Timeline, samples: Samples) -> Horizon:
     if timeline.time is None:
         return whole
     calendars = timeline.calendars or (Calendar(timeline.step),)
-    choices = calendar_choices(timeline, samples)
+    choices = _choices(timeline, samples)
     counts = (whole.rows != NO_ROW).sum(axis=1)
     for choice in np.unique(choices).tolist():
         own = np.flatnonzero(choices == choice)
@@ -115,7 +155,9 @@ def _walk(timeline: Timeline, calendar: Calendar, samples: Samples, max_delay: f
     coming = samples.around(timeline.future)
     if not timeline.targets:
         coming[:] = NO_ROW
-    given = timeline.times(dataset, coming.ravel())
+    places = samples.places(timeline.future).ravel()
+    ahead = replace(samples, picks=places.clip(min=0))
+    given, is_gap = times_at(timeline, ahead), (places != NO_ROW) & (ahead.rows == NO_ROW)
     is_observed = timeline.is_observed(dataset, coming.ravel())
     origin, offsets, since = last.values, _offsets(last), np.zeros(len(samples), np.int64)
     wall, taken, walked = origin, windows * timeline.horizon, []
@@ -132,7 +174,7 @@ def _walk(timeline: Timeline, calendar: Calendar, samples: Samples, max_delay: f
             due, due_offsets = origin + since * timeline.step, offsets
         rows = coming.ravel()[taken]
         delay = given.values[taken] - due - np.nan_to_num(given_offsets[taken] - due_offsets)
-        is_given = (rows != NO_ROW) & (is_observed[taken] | (delay < max_delay + tolerance))
+        is_given = is_gap[taken] | ((rows != NO_ROW) & (is_observed[taken] | (delay < max_delay + tolerance)))
         wall = np.where(is_given, given.values[taken], due)
         offsets = np.where(is_given, given_offsets[taken], due_offsets)
         origin, since = np.where(is_given, wall, origin), np.where(is_given, 0, since)
@@ -152,12 +194,12 @@ def _in_zone(calendar: Calendar, zone: str | None, due: Seconds, offsets: Second
     return (due + np.nan_to_num(new - offsets) if calendar.counts_elapsed_time else due), new
 
 
-def calendar_choices(timeline: Timeline, samples: Samples) -> Rows:
+def _choices(timeline: Timeline, samples: Samples) -> Rows:
     """Returns for each window the calendar that its latest rows keep best."""
     if len(timeline.calendars) < 2:
         return np.zeros(len(samples), np.int64)
     rows = samples.around(range(-_COMPARED_STEPS, 1))
-    windows, places = np.nonzero(rows[:, :-1] != NO_ROW)
+    windows, places = np.nonzero((rows[:, :-1] != NO_ROW) & (rows[:, 1:] != NO_ROW))
     if not len(windows):
         return np.zeros(len(samples), np.int64)
     before, after = (timeline.times(samples.dataset, rows[windows, places + ahead]) for ahead in (0, 1))

@@ -24,10 +24,11 @@ class LabelledData:
         """Returns a split's labelled samples. A forecast may look into other splits, but not to train."""
         within = np.zeros(len(self.dataset), bool)
         within[self.dataset.rows(split)] = True
-        known = within & self._labelled()
         if self.timeline is None:
-            return Samples(self.dataset, np.flatnonzero(known))
-        return self.timeline.windows(self.dataset, known, within if split == "train" else None)
+            return Samples(self.dataset, np.flatnonzero(within & self._labelled()))
+        return self.timeline.scored_windows(
+            self.dataset, self._labelled(), within, looks_back=split != "train"
+        )
 
     def require(self, split: str | None) -> Samples:
         if len(samples := self.of(split)):
@@ -57,13 +58,12 @@ class LabelledData:
 
     def _series_warnings(self, timeline: Timeline, split: str | None) -> list[str]:
         dataset, rows, samples, found = self.dataset, self.dataset.rows(split), self.of(split), []
-        assert samples.steps is not None
         if timeline.time:
             timed = rows[timeline.times(dataset, rows).present()]
             if missing := len(rows) - len(timed):
                 names = " or ".join(f"`{cell.column}`" for cell in timeline.time_cells)
                 found.append(f"Rows with no {names} are left out: {missing:,} of {len(rows):,}.")
-            if copies := len(np.setdiff1d(timed, samples.steps.rows)):
+            if copies := len(np.setdiff1d(timed, timeline.ordered(dataset).rows)):
                 found.append(
                     f"Rows that repeat another in every cell are left out: {copies:,} of {len(rows):,}."
                 )

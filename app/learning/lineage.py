@@ -190,7 +190,7 @@ def answer_rows(samples: Samples, timeline: Timeline | None) -> Rows:
     if timeline is None or samples.steps is None:
         return samples.rows
     ends = replace(samples, picks=samples.picks + timeline.horizon)
-    return samples.steps.rows[ends.history(timeline.horizon)]
+    return ends.history_rows(timeline.horizon)
 
 
 def _identified(keys: Keys, identity: IdentityKind) -> Keys:

@@ -16,7 +16,6 @@ from app.learning.decoded import decoded_input, decoded_masks, large_columns
 from app.learning.features import Feature
 from app.learning.features.base import CellSpec
 from app.learning.forecasts.encoding import encode_windows
-from app.learning.forecasts.gaps import gap_warnings
 from app.learning.forecasts.known import check_known, known_warnings
 from app.learning.forecasts.lineup import Lineup
 from app.learning.horizon import asking_rows, ends_history, history_warnings, labels
@@ -74,8 +73,7 @@ class Preprocessing:
         scaled: dict[str, list[str]] = {}
         if self.timeline and samples.steps:
             left_out = history_warnings(self.timeline, samples) + known_warnings(self.timeline, samples)
-            left_out += gap_warnings(self.timeline, samples)
-            rows = samples.steps.rows[samples.history(self.timeline.window)]
+            rows = samples.history_rows(self.timeline.window)
             if self.timeline.known:
                 rows = np.union1d(
                     rows,

@@ -14,6 +14,7 @@ from engine.layers.ensemble import Ensemble
 from engine.layers.network import Network
 from engine.limits import limits_lifted
 from engine.train import make_loss
+from engine.train.losses import MaskedLoss
 from engine.train.step import Objective
 
 
@@ -73,7 +74,14 @@ class Recipe:
 
     @property
     def objective(self) -> Objective:
-        return {name: (make_loss(loss.config), loss.weight) for name, loss in self.losses.items()}
+        targets, objective = self.preprocessing.targets if self.preprocessing else {}, {}
+        for name, each in self.losses.items():
+            loss = make_loss(each.config)
+            objective[name] = (
+                MaskedLoss(loss) if name in targets and targets[name].has_blanks else loss,
+                each.weight,
+            )
+        return objective
 
     def for_rows(self, threshold: float | None) -> Preprocessing:
         if self.preprocessing is None:

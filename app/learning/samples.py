@@ -15,7 +15,10 @@ NO_ROW = -1
 
 @dataclass(frozen=True)
 class TimeSteps:
-    """Holds the rows that have a time, series after series, each from its earliest."""
+    """Holds the rows that have a time, series after series, each from its earliest.
+
+    A gap is a step that has a time, but NO_ROW. A series neither starts nor ends with one.
+    """
 
     rows: Rows
     series: NDArray[np.int32]
@@ -27,10 +30,10 @@ class TimeSteps:
         return TimeSteps(self.rows[places], self.series[places], self.moments[places], self.wall[places])
 
     def covering(self, flags: Flags, offsets: range) -> Flags:
-        """Returns for each step whether all at `offsets` from it are in its series, and flagged by row."""
+        """Returns for each step whether all at `offsets` from it are in its series, and flagged or gaps."""
         places, count = np.arange(len(self.rows)), len(self.rows)
         first, last = np.clip(places + offsets[0], 0, count - 1), np.clip(places + offsets[-1], 0, count - 1)
-        flagged = np.concatenate([[0], np.cumsum(flags[self.rows])])
+        flagged = np.concatenate([[0], np.cumsum(flags[self.rows] | (self.rows == NO_ROW))])
         is_whole = (first == places + offsets[0]) & (flagged[last + 1] - flagged[first] == len(offsets))
         return np.asarray(is_whole & (self.series[first] == self.series) & (self.series[last] == self.series))
 
@@ -52,17 +55,23 @@ class Samples:
     def rows(self) -> Rows:
         return self.picks if self.steps is None else self.steps.rows[self.picks]
 
-    def around(self, offsets: range) -> Rows:
-        """Returns for each sample the rows so many steps later, or NO_ROW beyond its series."""
+    def places(self, offsets: range) -> Rows:
+        """Returns for each sample the indices of the steps so many later, or NO_ROW beyond its series."""
         steps = self.steps
         assert steps is not None
         wanted = self.picks[:, np.newaxis] + np.array(offsets)
         places = wanted.clip(0, len(steps.rows) - 1)
         is_own = (places == wanted) & (steps.series[places] == steps.series[self.picks, np.newaxis])
-        return np.where(is_own, steps.rows[places], NO_ROW)
+        return np.where(is_own, places, NO_ROW)
+
+    def around(self, offsets: range) -> Rows:
+        """Returns for each sample the rows so many steps later, or NO_ROW in a gap and beyond its series."""
+        assert self.steps is not None
+        places = self.places(offsets)
+        return np.where(places == NO_ROW, NO_ROW, self.steps.rows[places])
 
     def depths(self) -> Rows:
-        """Returns for each sample how many rows its series has up to its last one."""
+        """Returns for each sample how many steps its series has up to its last one."""
         assert self.steps is not None
         return self.picks + 1 - np.searchsorted(self.steps.series, self.steps.series[self.picks])
 
@@ -73,3 +82,9 @@ class Samples:
         np.add.at(change, self.picks + 1 - np.minimum(self.depths(), window), np.int32(1))
         np.add.at(change, self.picks + 1, np.int32(-1))
         return np.flatnonzero(np.cumsum(change))
+
+    def history_rows(self, window: int) -> Rows:
+        """Returns the rows that some window covers, in order."""
+        assert self.steps is not None
+        rows = self.steps.rows[self.history(window)]
+        return np.asarray(rows[rows != NO_ROW])

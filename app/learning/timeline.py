@@ -12,18 +12,19 @@ from app.errors import Refusal, listing
 from app.learning.calendar_choice import fit_calendars
 from app.learning.calendars import Calendar
 from app.learning.features.base import CellSpec
+from app.learning.forecasts.gaps import is_regular, with_gaps
 from app.learning.ordering import in_order, repeats, unfolded, without_copies
-from app.learning.samples import Flags, Samples, TimeSteps
+from app.learning.samples import NO_ROW, Flags, Samples, TimeSteps
 from app.learning.time_of_day import TimeOfDay
 
 MAX_SERIES_NAMED = 1000
 _MAX_SEASONS_READ = 8
-_MAX_GAPS_PER_WINDOW = 0.5
+_MIN_SHARE_IN_RUNS = 0.25
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """Reads a table as series, whose window and horizon count rows. Checkpoints store its fields."""
+    """Reads a table as series, whose window and horizon count steps. Checkpoints store its fields."""
 
     time: CellSpec | None
     """Describes the time column. Without one, rows are in time order as they come."""
@@ -53,7 +54,9 @@ class Timeline:
     counts_own_steps: bool = False
     """Tells whether the time is each series' own count, so that equal times are not the same moment."""
     fills_gaps: bool = False
-    """Tells whether training's windows kept in step with a season, so that a history's must too."""
+    """Tells whether a time that a series skips is a step with no value. Otherwise each step is a row."""
+    masks_blanks: bool = False
+    """Tells whether a horizon that lacks some values is learnt from and scored on the others."""
 
     def __post_init__(self) -> None:
         if min(self.window, self.horizon, min(self.seasons, default=0), self.scored_rows) < 1:
@@ -149,41 +152,83 @@ class Timeline:
         steps = without_copies(in_order(timed), dataset)
         return unfolded(steps) if times.type == "date" and times.offsets is None else steps
 
-    def steps(self, dataset: Dataset) -> TimeSteps:
+    def on_calendar(self, dataset: Dataset) -> TimeSteps:
+        """Returns the `ordered` steps with a gap for each time that a history skips."""
         steps = self.ordered(dataset)
+        if not (self.fills_gaps and len(steps.rows)):
+            return steps
+        pairs = np.flatnonzero(self.is_followed(dataset, steps))
+        # No window, horizon or baseline reaches over a longer gap, so its length changes nothing.
+        max_gap = self.horizon + max(self.window, 2 * self.season)
+        return with_gaps(steps, pairs, self.calendars, self.step, max_gap)
+
+    def steps(self, dataset: Dataset) -> TimeSteps:
+        """Returns the steps that windows count. A row that says nothing but its time is a gap too."""
+        steps = self.on_calendar(dataset)
         if self.time and len(repeated := repeats(steps)):
             (moment,) = self.times(dataset, steps.rows[repeated[:1]]).texts([0])
             raise Refusal(
                 f"Several rows of one series have `{self.time.column}` {moment}. Name the columns that tell "
                 "them apart in `data.series`, or a finer `data.time`."
             )
-        return steps
+        if not (self.fills_gaps and len(steps.rows)):
+            return steps
+        is_blank = self.is_followed(dataset, steps) & (np.diff(steps.series, prepend=-1) == 0)
+        is_blank &= ~self.is_observed(dataset, steps.rows)
+        placing = {cell.column for cell in self.cells}
+        for column in (each for each in dataset.columns if each.name not in placing):
+            is_blank[is_blank] = ~column.present(steps.rows[is_blank])
+        return replace(steps, rows=np.where(is_blank, NO_ROW, steps.rows))
 
     def is_observed(self, dataset: Dataset, rows: Rows) -> Flags:
         """Returns for each row whether it has a value for some target."""
         flags = [dataset[name].present(rows) for name in self.targets if name in dataset.names]
-        return np.asarray(np.any(flags, axis=0)) if flags else np.ones(len(rows), bool)
+        return np.asarray((np.any(flags, axis=0) if flags else True) & (rows != NO_ROW))
 
     def histories(self, dataset: Dataset, steps: TimeSteps) -> tuple[Rows, Rows]:
-        """Returns each series' first place, and how many rows it has up to its last observed one."""
+        """Returns each series' first place, and how many steps it has up to its last observed one."""
         starts = np.flatnonzero(np.diff(steps.series, prepend=-1))
         stops = np.where(self.is_observed(dataset, steps.rows), np.arange(len(steps.rows)) + 1, 0)
         return starts, np.maximum(np.maximum.reduceat(stops, starts) - starts, 0)
 
-    def windows(self, dataset: Dataset, known: Flags | None = None, seen: Flags | None = None) -> Samples:
-        """Returns every window, or those within the `seen` rows that have a horizon of `known` rows."""
-        steps = self.steps(dataset)
-        unseen = np.cumsum(np.zeros(len(steps.rows), bool) if seen is None else ~seen[steps.rows])
+    def is_followed(self, dataset: Dataset, steps: TimeSteps, ahead: int = 1) -> Flags:
+        """Returns for each step whether its series' history goes on for at least so many more."""
+        starts, sizes = self.histories(dataset, steps)
         places = np.arange(len(steps.rows))
-        depths = np.minimum(Samples(dataset, places, steps).depths(), self.window)
-        fits = (depths >= self.scored_rows) & (unseen == np.append(0, unseen)[places + 1 - depths])
-        if known is not None:
-            fits &= steps.covering(known, self.future)
-        else:
-            starts, sizes = self.histories(dataset, steps)
-            fits &= places < np.repeat(starts + sizes, np.diff(starts, append=len(fits)))
-            fits[(starts + sizes - 1)[sizes >= self.needed_rows]] = True
+        return places + ahead < np.repeat(starts + sizes, np.diff(starts, append=len(places)))
+
+    def windows(self, dataset: Dataset) -> Samples:
+        """Returns every window that gets a forecast."""
+        steps = self.steps(dataset)
+        starts, sizes = self.histories(dataset, steps)
+        fits = self._has_history(dataset, steps, None) & self.is_followed(dataset, steps, 0)
+        fits[(starts + sizes - 1)[sizes >= self.needed_rows]] = True
         return Samples(dataset, np.flatnonzero(fits), steps)
+
+    def scored_windows(
+        self, dataset: Dataset, labelled: Flags, within: Flags, *, looks_back: bool
+    ) -> Samples:
+        """Returns the windows whose horizon is labelled and `within` some rows.
+
+        Unless it `looks_back` further, a window is within them too.
+        """
+        steps = self.steps(dataset)
+        fits = self._has_history(dataset, steps, None if looks_back else within)
+        if self.masks_blanks and len(fits):
+            # A forecast is made when a value comes in. A gap has no row to name a window by, either.
+            fits &= self.is_observed(dataset, steps.rows) & self.is_followed(dataset, steps, self.horizon)
+            fits &= steps.covering(within, self.future) & ~steps.covering(~labelled, self.future)
+        else:
+            fits &= steps.covering(within & labelled, self.future)
+        return Samples(dataset, np.flatnonzero(fits), steps)
+
+    def _has_history(self, dataset: Dataset, steps: TimeSteps, seen: Flags | None) -> Flags:
+        """Returns for each step whether it is a row that ends a long enough window, all of it `seen`."""
+        is_row, places = steps.rows != NO_ROW, np.arange(len(steps.rows))
+        unseen = np.cumsum(np.zeros(len(places), bool) if seen is None else ~seen[steps.rows] & is_row)
+        depths = np.minimum(Samples(dataset, places, steps).depths(), self.window)
+        is_seen = unseen == np.append(0, unseen)[places + 1 - depths]
+        return np.asarray(is_row & (depths >= self.scored_rows) & is_seen)
 
     def latest(self, dataset: Dataset) -> Samples:
         """Returns the last window of each series that has one, in the order that the rows first name them."""
@@ -198,7 +243,9 @@ class Timeline:
             named = steps.rows[starts[sizes == longest][:1]] if self.series else steps.rows[:0]
             which = f" of the series {self.listed(dataset, named)}" if len(named) else ""
             raise Refusal(f"A forecast needs {self.window:,} rows of history, but it has {longest:,}{which}.")
-        order = np.minimum.reduceat(steps.rows, starts).argsort()
+        order = np.minimum.reduceat(
+            np.where(steps.rows == NO_ROW, len(dataset), steps.rows), starts
+        ).argsort()
         return Samples(dataset, (starts + sizes - 1)[order][sizes[order] >= self.needed_rows], steps)
 
     def periods(self, samples: Samples) -> tuple[Seconds, Seconds]:
@@ -223,26 +270,29 @@ class Timeline:
         more = f" and {len(rows) - MAX_SERIES_NAMED:,} more" if len(rows) > MAX_SERIES_NAMED else ""
         return ", ".join(f"`{name}`" if name else "the one with no name" for name in names) + more
 
-    def fitted(self, steps: TimeSteps) -> tuple[Self, list[str]]:
-        """Returns the timeline with its step and calendars, and a warning if due rows are missing."""
+    def fitted(self, dataset: Dataset) -> Self:
+        """Returns the timeline with its step and calendars, and with how it takes missing values."""
+        steps = self.ordered(dataset)
         follows = np.diff(steps.series) == 0
-        if self.time is None or not follows.any():
-            return self, []
+        if not follows.any() or len(repeats(steps)):  # Repeated times are refused later.
+            return self
+        # A target that is seldom measured twice in a row is learnt from the rows before it instead.
+        is_observed = self.is_observed(dataset, steps.rows)
+        runs = (follows & is_observed[:-1] & is_observed[1:]).sum()
+        masks_blanks = bool(runs >= _MIN_SHARE_IN_RUNS * is_observed.sum())
+        if self.time is None:
+            return replace(self, masks_blanks=masks_blanks)
         between = np.diff(steps.moments)[follows]
         step = float(np.median(between))
-        calendars: tuple[Calendar, ...] = ()
-        delays = between - step
-        if self.is_dated:
-            calendars, delays = fit_calendars(steps, step)
-        skips = int((delays > step / 2).sum())
-        warning = (
-            f"`{self.time.column}` skips ahead in {skips:,} places. A window and a horizon count rows, "
-            "so they span more time there."
+        calendars, delays = fit_calendars(steps, step) if self.is_dated else ((), between - step)
+        return replace(
+            self,
+            step=step,
+            calendars=calendars,
+            max_delay=max(0.0, float(delays.max())),
+            fills_gaps=masks_blanks and is_regular(delays, step),
+            masks_blanks=masks_blanks,
         )
-        fills_gaps = self.sees_season and skips * self.window <= _MAX_GAPS_PER_WINDOW * len(delays)
-        max_delay = max(0.0, float(delays.max()))
-        fitted = replace(self, step=step, calendars=calendars, max_delay=max_delay, fills_gaps=fills_gaps)
-        return fitted, [warning] if skips else []
 
 
 def times_of(column: Column) -> Seconds:

@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from app.data.dataset import SECONDS_PER_DAY, Column, Dataset
+from app.data.dataset import SECONDS_PER_DAY, Column, Dataset, Rows
 from app.data.date_parts import dates_in_parts, holds_years, parts_from
 from app.data.fingerprints import cell_keys, combine_keys, distinct
 from app.data.trends import counts_time, is_unix_time
@@ -53,12 +53,14 @@ def timeline_of(
         raise Refusal(
             "A forecast holds out the latest period: every head forecasts, and there is no `group`."
         )
-    timeline = with_known(dataset, order_of(dataset, spec), spec)
+    timeline = with_known(dataset, order_of(dataset, spec).fitted(dataset), spec)
     # Weights know the seasons that they were trained with.
     is_kept = earlier and earlier.is_padded and spec.season in (None, earlier.season)
     seasons = earlier.seasons if earlier and is_kept else find_seasons(dataset, timeline, spec.season)
     timeline = replace(timeline, seasons=seasons, counts_own_steps=_counts_own_steps(dataset, timeline))
-    if spec.window and spec.window > (longest := np.bincount(timeline.series_of(dataset)).max()):
+    if spec.window and spec.window > (
+        longest := _lengths(dataset, replace(timeline, window=spec.window)).max()
+    ):
         raise Refusal(
             f"No series has {spec.window:,} rows of history. Lower `data.window` to {longest:,} or less."
         )
@@ -117,8 +119,13 @@ def order_of(dataset: Dataset, spec: JobData) -> Timeline:
 
 def series_length(dataset: Dataset, timeline: Timeline) -> int:
     """Returns the length of the series that the median row is in."""
-    series = timeline.series_of(dataset)
-    return int(np.median(np.bincount(series)[series]))
+    return int(np.median(_lengths(dataset, replace(timeline, window=_MAX_LONG_WINDOW))))
+
+
+def _lengths(dataset: Dataset, timeline: Timeline) -> Rows:
+    """Returns for each row, and each time that is skipped, how many of both its series has."""
+    series = timeline.on_calendar(dataset).series if timeline.fills_gaps else timeline.series_of(dataset)
+    return np.bincount(series)[series]
 
 
 def default_window(dataset: Dataset, timeline: Timeline, *, is_long: bool) -> int:

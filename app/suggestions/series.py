@@ -27,7 +27,7 @@ _ENOUGH_WINDOWS, _MIN_ORIGINS = 3000, 4
 
 def find_series(draft: JobDraft, task: type[Task]) -> None:
     dataset, data = draft.dataset, draft.data
-    timeline = _with_series(draft)
+    timeline = _with_series(draft).fitted(dataset)
     asking = _rows_to_forecast(dataset, timeline)
     if "horizon" not in data:
         _choose_horizon(draft, timeline, asking)
@@ -81,7 +81,7 @@ def _choose_horizon(draft: JobDraft, timeline: Timeline, asking: list[Rows]) -> 
     dataset, length = draft.dataset, series_length(draft.dataset, timeline)
     asked = max(map(len, asking), default=0)
     if timeline.is_dated:
-        usual = _HORIZONS.get(round(timeline.fitted(timeline.steps(dataset))[0].step), 1)
+        usual = _HORIZONS.get(round(timeline.step), 1)
         if 1 < (season := find_seasons(dataset, timeline, None)[0]) < usual:  # Weekdays, or opening hours.
             usual = season
         draft.data["horizon"] = max(1, min(usual, length // 6))

@@ -17,6 +17,8 @@ if TYPE_CHECKING:  # Exports predict with this module, and without the layers.
 
 IGNORE_INDEX = -100
 """A pixel with this class number counts for nothing. It is PyTorch's default `ignore_index`."""
+IGNORE_VALUE = -(2.0**100)
+"""A number with this target counts for nothing in a MaskedLoss. NaN would pass for a run that diverged."""
 BATCH_SIZE = 256  # of a prediction
 
 

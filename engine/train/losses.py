@@ -18,7 +18,7 @@ from engine.errors import EngineError, check_row_numbers, show_shape
 from engine.fields import About, construct_by_type
 from engine.kernels.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array, Shape
 from engine.layers.spatial import along_channels
-from engine.train.examples import IGNORE_INDEX, check_rows
+from engine.train.examples import IGNORE_INDEX, IGNORE_VALUE, check_rows
 from engine.train.settings import Settings
 
 QUANTILES = (0.1, 0.5, 0.9)
@@ -104,7 +104,7 @@ class ClassLoss(Loss):
 
 
 def _positive(count: Tensor) -> Tensor:
-    """Keeps a batch whose pixels are all ignored from dividing zero by zero."""
+    """Keeps a batch whose targets are all ignored from dividing zero by zero."""
     return ops.where(count > 0, count, 1)
 
 
@@ -230,6 +230,34 @@ class QuantileLoss(Loss):
 
     def check_targets(self, targets: Array, shape: Shape) -> None:
         super().check_targets(targets, shape[:-1])
+
+
+class MaskedLoss(Loss):
+    """Takes another loss's mean over the targets that are not IGNORE_VALUE. That must be 0 for a hit."""
+
+    def __init__(self, loss: Loss) -> None:
+        self._loss = loss
+
+    def __call__(self, output: Tensor, target: Tensor) -> Tensor:
+        return self.of_share(output, target, target)
+
+    def of_share(self, output: Tensor, target: Tensor, whole: Tensor) -> Tensor:
+        is_counted, count = target > IGNORE_VALUE, ops.sum((whole > IGNORE_VALUE).astype(output.dtype))
+        by_output = is_counted.reshape((*target.shape, *[1] * (output.ndim - target.ndim)))
+        mean = self._loss(ops.where(by_output, output, 0), ops.where(is_counted, target, 0))
+        return mean * (whole.size / _positive(count))
+
+    def divisor(self, targets: Array) -> float:
+        return float(np.count_nonzero(targets > IGNORE_VALUE))
+
+    def check_output(self, shape: Shape) -> None:
+        self._loss.check_output(shape)
+
+    def check_targets(self, targets: Array, shape: Shape) -> None:
+        self._loss.check_targets(targets, shape)
+
+    def config(self) -> dict[str, Any]:
+        return self._loss.config()
 
 
 LOSSES: dict[str, type[Loss]] = {

@@ -107,7 +107,15 @@ def unpadded(preprocessing, **fields):
     stored = dump_recipe(Recipe.bound({}, preprocessing))
     known = stored["preprocessing"]
     later = {"seasons", "min_history", "known", "often_blank", "counts_own_steps", "readings", "timeline"}
-    later |= {"statistics", "by_window", "has_quantiles", "stretch", "obeys_closures"}
+    later |= {
+        "statistics",
+        "by_window",
+        "has_quantiles",
+        "stretch",
+        "obeys_closures",
+        "fills_gaps",
+        "masks_blanks",
+    }
     for part in (known["timeline"], *known["inputs"].values(), *known["targets"].values()):
         for key in later & part.keys():
             del part[key]

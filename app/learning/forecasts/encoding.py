@@ -104,6 +104,8 @@ def _fill(part: Array, feature: Feature, lineup: Lineup) -> None:
         column, rows = Column(feature.column, "date", lineup.times()), np.arange(len(lineup))
     else:
         column, rows = lineup.samples.dataset[feature.column], lineup.rows_of(feature.column)
+    if column.type == "number" and lineup.timeline.fills_gaps:  # Unscaled, zero would be a value.
+        part[lineup.is_gap] = feature.encode(Column(column.name, "number", np.array([np.nan])), np.arange(1))
     lines = np.flatnonzero(rows != NO_ROW)
     for block in blocks(len(lines), part.shape[1]):
         part[lines[block]] = feature.encode(column, rows[lines[block]])

@@ -9,9 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from app.data.dataset import Rows
 from app.data.zones import Seconds
-from app.learning.forecasts.gaps import places_by_calendar
 from app.learning.horizon import Horizon, horizon_of
-from app.learning.samples import NO_ROW, Samples
+from app.learning.samples import NO_ROW, Flags, Samples
 from app.learning.timeline import Timeline
 from engine.kernels.dtypes import Array
 
@@ -27,7 +26,7 @@ class Lineup:
     places: Rows
     """Holds each line's place among the samples' steps, or NO_ROW."""
     open_starts: Rows
-    """Holds the first line of each window whose horizon has not all been observed. It shares no line."""
+    """Holds the first line of each window whose horizon is still to come, or partly. It shares no line."""
     open_horizons: Horizon | None
 
     @classmethod
@@ -39,12 +38,11 @@ class Lineup:
         is_observed = (places != NO_ROW) & timeline.is_observed(samples.dataset, samples.steps.rows[places])
         counts = np.concatenate([[0], np.cumsum(is_observed)])
         is_open = counts[starts + span] - counts[starts + timeline.window] < timeline.horizon
+        if timeline.masks_blanks and is_open.any():
+            is_open = ~timeline.is_followed(samples.dataset, samples.steps, timeline.horizon)[picks]
         if not is_open.any():
             return cls(timeline, samples, starts[order], places, starts[:0], None)
         starts, places = _lay_out(timeline, distinct, is_open)
-        if timeline.fills_gaps:
-            past = starts[is_open, np.newaxis] + np.arange(timeline.window)
-            places[past] = places_by_calendar(timeline, distinct[is_open])
         horizons = horizon_of(timeline, distinct[is_open])
         return cls(timeline, samples, starts[order], places, starts[is_open], horizons)
 
@@ -59,6 +57,10 @@ class Lineup:
         if self.open_horizons:
             rows[self._open_lines] = self.open_horizons.rows
         return rows
+
+    @property
+    def is_gap(self) -> Flags:
+        return np.asarray((self.places != NO_ROW) & (self.rows == NO_ROW))
 
     def rows_of(self, name: str) -> Rows:
         """Returns the rows to read a column from.

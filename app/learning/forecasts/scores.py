@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from app.learning.samples import Flags
 from app.learning.scaling import Floats, blocks
 from engine.kernels.dtypes import Array
 
@@ -12,6 +13,17 @@ ACTUAL, PREDICTED, NAIVE_ERROR, LOW, HIGH = range(5)
 """These lie along the second axis of a summary. Older evaluations kept only the first two."""
 
 _EXACT = 1e-9  # of the change from row to row
+
+
+def is_scored(actual: Floats) -> Flags:
+    """Returns whether each step has all of its numbers, which lie along the last axis."""
+    return np.asarray(~np.isnan(actual).any(axis=-1))
+
+
+def scored(summary: Array) -> Array:
+    """Returns the steps of a summary that have their actual values."""
+    flags = is_scored(summary[:, ACTUAL])
+    return summary if flags.all() else summary[flags]
 
 
 class ErrorSums(NamedTuple):

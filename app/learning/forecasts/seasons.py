@@ -1,9 +1,11 @@
 """Finds after how many rows a series repeats itself, from its calendar or else from its values."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from app.data.dataset import SECONDS_PER_DAY, Dataset
-from app.learning.samples import TimeSteps
+from app.learning.samples import NO_ROW, TimeSteps
 from app.learning.scaling import Floats, subsample
 from app.learning.timeline import Timeline
 
@@ -15,11 +17,12 @@ _MIN_REGULAR_SHARE = 0.6
 _SAMPLED_SERIES, _SAMPLED_ROWS = 64, 8192
 _MIN_GAIN, _NEARLY = 0.15, 0.75
 _MAX_MULTIPLE = 14
+_MAX_GAP = 512
 
 
 def find_seasons(dataset: Dataset, timeline: Timeline, asked: int | None) -> tuple[int, ...]:
     """Returns the season in rows, and then a multiple of it that the series repeat more closely, if any."""
-    steps = timeline.ordered(dataset)
+    steps = replace(timeline, window=_MAX_GAP).on_calendar(dataset)
     if not len(steps.rows):
         return (asked or 1,)
     starts, sizes = timeline.histories(dataset, steps)
@@ -32,7 +35,10 @@ def find_seasons(dataset: Dataset, timeline: Timeline, asked: int | None) -> tup
     target = dataset[timeline.targets[0]]
     if target.type not in ("number", "array"):  # The task refuses it.
         return (asked or 1,)
-    histories = [target.values[steps.rows[run]].reshape(len(run), -1)[:, 0] for run in runs if len(run)]
+    histories = [
+        np.where(rows == NO_ROW, np.nan, target.values[rows].reshape(len(rows), -1)[:, 0])
+        for rows in (steps.rows[run] for run in runs if len(run))
+    ]
     distances, count = _distances(histories)
     by_calendar = _calendar_season(steps.take(max(runs, key=len))) if timeline.is_dated else None
     season = asked or by_calendar or _season_in(distances, count)

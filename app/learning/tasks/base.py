@@ -263,6 +263,11 @@ class Task(ABC):
     @abstractmethod
     def score(self, summary: Array) -> dict[str, float]: ...
 
+    @property
+    def has_blanks(self) -> bool:
+        """Returns whether an encoded target may have IGNORE_VALUE, which the loss must leave out."""
+        return False
+
     def metrics_unlike(self, other: "Task") -> tuple[str, ...]:
         """Returns the metrics that mean something else for another checkpoint's target of this task."""
         return ()

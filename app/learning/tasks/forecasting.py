@@ -12,10 +12,10 @@ from app.errors import listing
 from app.learning.forecasts.band import POINT_REACH
 from app.learning.forecasts.lineup import Lineup
 from app.learning.forecasts.proposal import propose_forecast
-from app.learning.forecasts.scores import ErrorSums, naive_errors
+from app.learning.forecasts.scores import ErrorSums, is_scored, naive_errors, scored
 from app.learning.forecasts.statistics import SeriesStatistics
 from app.learning.forecasts.window_scaling import MAX_CHANGE, ScaledSeries
-from app.learning.samples import Samples
+from app.learning.samples import NO_ROW, Samples
 from app.learning.scaling import Floats, blocks
 from app.learning.tasks.base import (
     NUMBER_LOSSES,
@@ -30,6 +30,7 @@ from app.learning.tasks.base import (
 )
 from app.learning.tasks.numeric_columns import width_of
 from app.learning.tasks.series_outputs import MEDIAN, QUANTILES, SeriesOutputs
+from engine.train.examples import IGNORE_VALUE
 
 if TYPE_CHECKING:
     from app.learning.draft import JobDraft
@@ -62,8 +63,10 @@ class Forecasting(SeriesOutputs):
     def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
         assert samples.steps is not None and self.timeline is not None
         ahead = replace(samples, picks=samples.picks + self.horizon).history(self.horizon)
+        ahead = ahead[is_scored(self._values.at(replace(samples, picks=ahead), range(1)))[:, 0]]
         rows, moments = samples.steps.rows[ahead], samples.steps.moments[ahead]
-        steps, previous = samples.steps, np.arange(len(samples.dataset))
+        steps = samples.steps.take(np.flatnonzero(samples.steps.rows != NO_ROW))
+        previous = np.arange(len(samples.dataset))
         follows = steps.series[1:] == steps.series[:-1]
         previous[steps.rows[1:][follows]] = steps.rows[:-1][follows]
         others = {each.name: each for each in inputs if each.name not in self.sources}
@@ -136,7 +139,13 @@ class Forecasting(SeriesOutputs):
             changes = (
                 np.where(np.isnan(truth), origin if self.from_last else self.mean, truth) - origin
             ) / unit
+        if self.has_blanks:
+            changes[~is_scored(self._values.at(samples, self._future))] = IGNORE_VALUE
         return changes.reshape(len(samples), -1).astype(np.float32)
+
+    @property
+    def has_blanks(self) -> bool:
+        return self.timeline is not None and self.timeline.masks_blanks
 
     @property
     def _stand_in(self) -> str:
@@ -153,6 +162,7 @@ class Forecasting(SeriesOutputs):
         return ("mase", "smape", "mae", "rmse", "r2")
 
     def score(self, summary: Array) -> dict[str, float]:
+        summary = scored(summary)
         return ErrorSums.of(summary).metrics() | {"r2": super().score(summary)["r2"]}
 
     def metrics_unlike(self, other: Task) -> tuple[str, ...]:
@@ -183,10 +193,9 @@ class Forecasting(SeriesOutputs):
         steps = samples.steps
         assert steps is not None
         first = int(np.searchsorted(steps.series, steps.series[samples.picks.min()]))
-        span = slice(first, samples.picks.max() + 1)
-        errors = naive_errors(
-            self.values_at(samples.dataset, steps.rows[span]), steps.series[span], self._season
-        )
+        span = np.arange(first, samples.picks.max() + 1)
+        values = self._values.at(replace(samples, picks=span), range(1))[:, 0]
+        errors = naive_errors(values, steps.series[span], self._season)
         return np.asarray(errors[samples.picks - first, np.newaxis])
 
     # Predictions

@@ -68,7 +68,7 @@ class SeriesOutputs(NumericColumnsTask):
         value, below, above = self._forecasts(outputs, samples, outlook)
         errors = self._values.ordinary(samples, self._future) - self._bounded(value, samples, outlook)
         counts = ~np.isnan(errors) & ~outlook.is_closed
-        rows = len(replace(samples, picks=samples.picks + self.horizon).history(self.horizon))
+        rows = len(replace(samples, picks=samples.picks + self.horizon).history_rows(self.horizon))
         scaled = np.stack([errors, below, above]) / outlook.unit
         bands = []
         for n in range(self.size):

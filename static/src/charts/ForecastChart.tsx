@@ -9,7 +9,7 @@ interface ForecastChartProps {
   history: Line["y"];
   forecast: number[];
   band?: [low: number[], high: number[]];
-  actual?: number[];
+  actual?: Line["y"];
 }
 
 /** A whole long window would squeeze the forecast against the edge. */
@@ -25,8 +25,8 @@ export function ForecastChart({
   band,
   actual,
 }: ForecastChartProps) {
-  const joined = (values: number[]) => [history.at(-1) ?? null, ...values];
-  const onward = (label: string, color: number, values: number[]): Line => ({
+  const joined = (values: Line["y"]) => [history.at(-1) ?? null, ...values];
+  const onward = (label: string, color: number, values: Line["y"]): Line => ({
     label,
     color,
     x: x.slice(history.length - 1),

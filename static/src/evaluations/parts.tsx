@@ -48,8 +48,8 @@ export function ExampleImage({ name, src, example }: { name: string; src: string
 
 export function formatAnswer(answer: Example["actual"]): string {
   if (!Array.isArray(answer)) return answer ?? "";
-  const texts = answer.map((each) => (typeof each === "number" ? formatNumber(each) : each));
-  if (typeof answer[0] !== "number") return formatList(texts) || "No label";
+  const texts = answer.map((each) => (typeof each === "number" ? formatNumber(each) : (each ?? "–")));
+  if (answer.every((each) => typeof each === "string")) return formatList(texts) || "No label";
   return texts.slice(0, MAX_VALUES).join("; ") + (texts.length > MAX_VALUES ? "; …" : "");
 }
 

@@ -154,3 +154,41 @@ def test_a_forecast_resumes_and_goes_on_to_a_dataset_with_a_new_series(api, sugg
 
 def test_the_band_still_holds_for_a_history_of_a_few_days(api, job):
     assert_band_holds(*later_forecasts(api, job, days=5))
+
+
+def test_days_that_a_file_skips_are_left_out_of_the_scores_and_shift_nothing(api):
+    random = np.random.default_rng(0)
+    days = (np.datetime64("2022-01-03") + np.arange(400)).astype(str)
+    truth = (100 + 40 * np.sin(2 * np.pi * np.arange(400) / 7) + random.normal(0, 3, 400)).round(1)
+    truth[1:-1][random.random(398) < 0.08] = np.nan
+    kept = np.flatnonzero(~np.isnan(truth))
+    rows = [{"day": days[n], "y": truth[n]} for n in kept]
+    dataset = api.dataset(as_csv(rows))
+    made = api.post("/suggestions", {"dataset_id": dataset["id"], "target": "y", "task": "forecasting"})
+    job = train(api, made["graph"], made["job"] | {"epochs": 8})
+    evaluation = api.evaluated(api.queue_evaluation(job["best_checkpoint_id"], dataset))
+    path = f"/evaluations/{evaluation['id']}"
+    windows = api.get(f"{path}/rows", order="dataset", limit=1000)["items"]
+    ahead = kept[[each["row"] for each in windows]][:, np.newaxis] + np.arange(1, 8)
+    actual, value = (np.array([each[key] for each in windows], float) for key in ("actual", "predicted"))
+    np.testing.assert_array_equal(actual, truth[ahead])
+    assert np.isnan(actual).any()
+    assert [each["times"][-7:] for each in windows] == days[ahead].tolist()
+    naive = truth[ahead[:, :1] - 1]
+    for back in (14, 7):
+        naive = np.where(np.isnan(truth[ahead - back]), naive, truth[ahead - back])
+    (series,) = api.get(f"{path}/series")["items"]
+    for scores, guess in (
+        (evaluation["metrics"], value),
+        (series["metrics"], value),
+        (evaluation["baseline"]["metrics"], naive),
+        (series["baseline"], naive),
+    ):
+        assert scores["mae"] == pytest.approx(np.nanmean(np.abs(actual - guess)), rel=1e-4)
+    assert job["best_metrics"]["val_mae"] == pytest.approx(evaluation["metrics"]["mae"])
+    assert evaluation["metrics"]["mae"] < 4
+    residuals = api.get(f"{path}/residuals")
+    assert residuals["metrics"]["mae"] == pytest.approx(np.nanmean(np.abs(actual - value)[:, 0]))
+    drawn = api.get(f"{path}/forecasts", limit=1000)["items"]
+    assert [each["time"] for each in drawn] == days[-len(drawn) :].tolist()
+    np.testing.assert_array_equal(np.array([each["actual"] for each in drawn], float), truth[-len(drawn) :])

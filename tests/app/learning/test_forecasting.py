@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from app.errors import Refusal
+from app.learning.labelled_data import LabelledData
 from app.learning.raw import InputReader
+from engine.train.examples import IGNORE_VALUE
 from tests.support.learning import as_stored, fitted, table, unpadded
 
 DAYS = np.datetime64("2024-01-01") + np.arange(30)
@@ -48,8 +52,15 @@ def test_missing_values_are_not_forecast_and_the_baseline_is_the_last_value_know
     y = np.where(np.arange(30) == 10, np.nan, np.arange(30))
     result = fitted(table(day=DAYS, y=y), validation=0, season=1, **FORECAST)
     target, samples = result.preprocessing.targets["out"], result.training
-    assert samples.rows.tolist() == [*range(8), *range(10, 28)]
-    assert target.naive(samples)[:, 0].tolist() == [*range(8), 9, *range(11, 28)]
+    assert samples.rows.tolist() == [*range(10), *range(11, 28)]
+    assert np.argwhere(target.encode(samples) == IGNORE_VALUE).tolist() == [[8, 1], [9, 0]]
+    earlier = LabelledData(
+        samples.dataset,
+        [target],
+        replace(result.preprocessing.timeline, masks_blanks=False, fills_gaps=False),
+    ).of(None)
+    assert earlier.rows.tolist() == [*range(8), *range(10, 28)]
+    assert target.naive(earlier)[:, 0].tolist() == [*range(8), 9, *range(11, 28)]
     assert result.warnings == ["Rows with no `y` are neither learnt from nor scored: 1 of 30."]
 
 

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import torch
 
+from engine import ops
 from engine.train import make_loss
-from engine.train.examples import IGNORE_INDEX
-from engine.train.losses import LossMeter
+from engine.train.examples import IGNORE_INDEX, IGNORE_VALUE
+from engine.train.losses import LossMeter, MaskedLoss
 from tests.engine.support.oracle import assert_op_agrees
 
 LABELS = np.array([2, 0, 1, 1, 2, 2, 0])
@@ -68,3 +69,16 @@ def test_measure_survives_huge_logits():
     logits = np.array([[1e4, 0, -1e4]] * 7, np.float32)
     expected = torch.nn.functional.cross_entropy(torch.from_numpy(logits), torch.from_numpy(LABELS)).item()
     assert LossMeter(make_loss({"type": "CrossEntropyLoss"}))(logits, LABELS) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("kind", ["MSELoss", "L1Loss", "HuberLoss", "QuantileLoss"])
+def test_a_masked_loss_is_that_of_the_targets_that_count(backend, kind):
+    config, counts = {"type": kind}, np.random.default_rng(0).random((7, 3)) < 0.7
+    masked, targets = MaskedLoss(make_loss(config)), np.where(counts, SHARES, np.float32(IGNORE_VALUE))
+    assert_op_agrees(
+        backend,
+        [(7, 3, 3) if kind == "QuantileLoss" else (7, 3)],
+        lambda output: masked(output, ops.constant(targets, output.dtype)),
+        lambda output: torch_loss(config)(output[counts], torch.tensor(SHARES[counts], dtype=output.dtype)),
+    )
+    assert masked.divisor(targets) == counts.sum()

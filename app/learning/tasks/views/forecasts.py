@@ -1,18 +1,20 @@
 """Defines the view of a forecast's evaluation."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from app.data.dataset import Rows
 from app.errors import Refusal
-from app.learning.forecasts.scores import ACTUAL, HIGH, LOW, PREDICTED, ErrorSums
+from app.learning.forecasts.scores import ACTUAL, HIGH, LOW, PREDICTED, ErrorSums, is_scored
+from app.learning.horizon import times_at
 from app.learning.samples import NO_ROW
 from app.learning.scaling import Floats, blocks
 from app.learning.tasks.base import OutputColumns
 from app.learning.tasks.forecasting import Forecasting
 from app.learning.tasks.views.base import Json
-from app.learning.tasks.views.numbers import NumericView
+from app.learning.tasks.views.numbers import NumericView, nan_as_none
 from app.learning.timeline import MAX_SERIES_NAMED, Timeline
 
 _MIN_HISTORY = 60
@@ -37,12 +39,20 @@ class ForecastingView(NumericView[Forecasting], task="forecasting"):
         """Returns where the summary has the band's ends, if the checkpoint has one."""
         return {"low": LOW, "high": HIGH} if self.target.statistics else {}
 
-    def _times(self, rows: Rows) -> list[Any]:
-        """Returns the rows' times or, with no time column, their own numbers."""
+    def _times(self, places: Rows) -> list[Any]:
+        """Returns the times of some steps or, with no time column, their rows' numbers."""
+        steps = replace(self.samples, picks=places)
         if self._timeline.time is None:
-            return list(rows.tolist())
-        times = self._timeline.times(self.samples.dataset, rows)
-        return times.texts(range(len(rows))) if times.type == "date" else list(times.values.tolist())
+            return list(steps.rows.tolist())
+        times = times_at(self._timeline, steps)
+        return times.texts(range(len(places))) if times.type == "date" else list(times.values.tolist())
+
+    def _values(self, places: Rows) -> Floats:
+        """Returns the target's values at some steps, with NaN in a gap."""
+        rows = replace(self.samples, picks=places).rows
+        return np.where(
+            (rows == NO_ROW)[:, np.newaxis], np.nan, self.target.values_at(self.samples.dataset, rows)
+        )
 
     def _series(self) -> tuple[Rows, Rows]:
         """Returns each series' first place, and the one after its last."""
@@ -55,23 +65,23 @@ class ForecastingView(NumericView[Forecasting], task="forecasting"):
 
     def answers(self, places: Rows) -> list[Json]:
         timeline, answers = self._timeline, super().answers(places)
-        spans = self.samples[places].around(range(timeline.past.start, timeline.future.stop))
+        spans = self.samples[places].places(range(timeline.past.start, timeline.future.stop))
         for answer, padded, summary in zip(answers, spans, self._summaries[places], strict=True):
-            rows = padded[padded != NO_ROW]
-            history = self.target.values_at(self.samples.dataset, rows[: -timeline.horizon])
-            answer |= {"times": self._times(rows), "history": _nan_as_none(history.ravel())}
+            steps = padded[padded != NO_ROW]
+            history = self._values(steps[: -timeline.horizon])
+            answer |= {"times": self._times(steps), "history": nan_as_none(history.ravel())}
             answer |= {end: summary[:, part].ravel().tolist() for end, part in self._band.items()}
         return answers
 
     def tabulate(self, places: Rows) -> OutputColumns:
         cells, summaries = {}, self._summaries[places]
-        rows = self.samples[places].around(self._timeline.future)
+        ahead = self.samples[places].places(self._timeline.future)
         for step in range(self.target.horizon):
             if time := self._timeline.time:
-                cells[f"{time.column} +{step + 1}"] = self._times(rows[:, step])
+                cells[f"{time.column} +{step + 1}"] = self._times(ahead[:, step])
             for place, name in enumerate(self.target.names()):
                 for title, part in {"actual": ACTUAL, "predicted": PREDICTED, **self._band}.items():
-                    cells[f"{title} {name} +{step + 1}"] = summaries[:, step, part, place].tolist()
+                    cells[f"{title} {name} +{step + 1}"] = nan_as_none(summaries[:, step, part, place])
         return cells
 
     def forecasts(self, column: str | None, series: int, ahead: int, offset: int, limit: int) -> Json:
@@ -88,11 +98,11 @@ class ForecastingView(NumericView[Forecasting], task="forecasting"):
         span = range(start, last + self.target.horizon + 1)
         shown = np.array(span[offset : offset + limit], np.int64)
         origins = np.searchsorted(picks, shown - ahead).clip(max=len(picks) - 1)
-        is_forecast, rows = picks[origins] == shown - ahead, steps.rows[shown]
-        actual = self.target.values_at(self.samples.dataset, rows)[:, place] if len(rows) else np.zeros(0)
-        columns: dict[str, list[Any]] = {"time": self._times(rows), "actual": _nan_as_none(actual)}
+        is_forecast = picks[origins] == shown - ahead
+        actual = self._values(shown)[:, place] if len(shown) else np.zeros(0)
+        columns: dict[str, list[Any]] = {"time": self._times(shown), "actual": nan_as_none(actual)}
         for key, part in {"predicted": PREDICTED, **self._band}.items():
-            columns[key] = _nan_as_none(
+            columns[key] = nan_as_none(
                 np.where(is_forecast, self._summaries[origins, step, part, place], np.nan)
             )
         columns["row"] = np.where(is_forecast, self.samples[origins].rows, None).tolist()  # type: ignore[call-overload]
@@ -115,6 +125,7 @@ class ForecastingView(NumericView[Forecasting], task="forecasting"):
         places = np.arange(spans[0][0], spans[-1][1]) if spans else np.arange(0)
         for some in (places[block] for block in blocks(len(places), 8 * self.target.shape[0])):
             samples, kept = self.samples[some], self._summaries[some][..., own]
+            counts = is_scored(self._summaries[some][:, :, ACTUAL])
             outputs = plain.naive(samples)
             naive = plain.summarize(outputs, outputs, samples)[..., own].reshape(len(some), horizon, -1, 1)
             ours = naive.copy()  # It has what MASE divides by, which older evaluations did not keep.
@@ -122,11 +133,9 @@ class ForecastingView(NumericView[Forecasting], task="forecasting"):
             owners = np.searchsorted(firsts, some, "right") - 1 - offset
             for owner, start, size in zip(*np.unique(owners, True, return_counts=True), strict=True):
                 part = slice(start, start + size)
-                sums[owner] += [
-                    ErrorSums.of(each[part].reshape(-1, *each.shape[2:])) for each in (ours, naive)
-                ]
+                sums[owner] += [ErrorSums.of(each[part][counts[part]]) for each in (ours, naive)]
                 if self._band:
-                    low, actual, high = (kept[part, :, each] for each in (LOW, ACTUAL, HIGH))
+                    low, actual, high = (kept[part][counts[part]][:, each] for each in (LOW, ACTUAL, HIGH))
                     held[owner] += np.sum((low <= actual) & (actual <= high))
         items = [
             {
@@ -134,12 +143,8 @@ class ForecastingView(NumericView[Forecasting], task="forecasting"):
                 "origins": stop - start,
                 "metrics": ErrorSums(*pair[0]).metrics(),
                 "baseline": ErrorSums(*pair[1]).metrics(),
-                "coverage": inside / ((stop - start) * horizon) if self._band else None,
+                "coverage": inside / ErrorSums(*pair[0]).values if self._band else None,
             }
             for (start, stop), pair, inside in zip(spans, sums.tolist(), held.tolist(), strict=True)
         ]
         return {"items": items, "total": len(firsts)}
-
-
-def _nan_as_none(values: Floats) -> list[float | None]:
-    return [None if value != value else value for value in values.tolist()]

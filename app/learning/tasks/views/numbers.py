@@ -20,13 +20,17 @@ TargetT = TypeVar("TargetT", Regression, Forecasting)
 _BINS = 41
 
 
+def nan_as_none(values: Floats) -> list[float | None]:
+    return [None if value != value else value for value in values.tolist()]
+
+
 class NumericView(EvaluationView[TargetT]):
     """Shows estimates by the root mean square of a sample's residuals, in the targets' own units."""
 
     @classmethod
     def keep(cls, target: TargetT, outputs: Floats, encoded: Array, summary: Array) -> dict[str, Array]:
         residuals = (summary[:, 0] - summary[:, 1]).reshape(len(outputs), -1)
-        return {"error": np.sqrt(np.mean(residuals**2, axis=1))}
+        return {"error": np.sqrt(np.nanmean(residuals**2, axis=1))}
 
     @classmethod
     def describe(cls, target: TargetT, timeline: Timeline | None) -> Json:
@@ -56,6 +60,9 @@ class NumericView(EvaluationView[TargetT]):
         actual, predicted = np.concatenate(
             [part[:, step, :2, place].copy() for (part,) in scan(self._summaries)]
         ).T
+        if not len(places := np.flatnonzero(~np.isnan(actual))):
+            raise Refusal(f"No forecast has an actual value {ahead:,} ahead. Choose another step.")
+        actual, predicted = actual[places], predicted[places]
         residuals = actual - predicted
         reach = float(np.abs(residuals).max()) or 1.0
         counts, edges = np.histogram(residuals, _BINS, (-reach, reach))
@@ -65,7 +72,10 @@ class NumericView(EvaluationView[TargetT]):
             shown, seeded_rows(range(len(actual)), points - len(shown) if len(actual) > points else points)
         )
         rows = zip(
-            self.samples[shown].rows.tolist(), actual[shown].tolist(), predicted[shown].tolist(), strict=True
+            self.samples[places[shown]].rows.tolist(),
+            actual[shown].tolist(),
+            predicted[shown].tolist(),
+            strict=True,
         )
         return {
             "column": self.target.names()[place],
@@ -77,7 +87,7 @@ class NumericView(EvaluationView[TargetT]):
 
     def answers(self, places: Rows) -> list[Json]:
         return [
-            {"actual": pair[:, 0].ravel().tolist(), "predicted": pair[:, 1].ravel().tolist()}
+            {"actual": nan_as_none(pair[:, 0].ravel()), "predicted": pair[:, 1].ravel().tolist()}
             for pair in self._pairs[places]
         ]
 
