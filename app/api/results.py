@@ -146,12 +146,15 @@ class Origin(Reply):
     image: str | None = Field(description="The file name of its image.")
 
 
-class EvaluatedRow(Reply):
+class DatasetRow(Reply):
     row: int = Field(description="In the dataset, from 0. For a forecast, the last row of its history.")
     origin: Origin = Field(description="Where it is in the files that were uploaded.")
     cells: dict[str, Any] = Field(
         description=f"An image is its `row`, and an array is cut to {MAX_ARRAY_VALUES} values."
     )
+
+
+class EvaluatedRow(DatasetRow):
     error: float = Field(description="What `order` goes by.")
     actual: str | list[str] | list[float | None] | None = Field(
         None, description="A class, some labels, or a number for each column, step by step."

@@ -32,7 +32,9 @@ class ScoringRequest:
 
     async def run(self, scorer: Scorer, task: Callable[..., T], *args: Any, **options: Any) -> T:
         """Returns what the task does. The options are those of `Scorer.run`."""
-        return await scorer.run(task, self.checkpoint_id, *args, departure=self._departure(), **options)
+        return await scorer.run(
+            task, self.checkpoint_id, *args, departure=departure(self._request), **options
+        )
 
     async def reply(self, scorer: Scorer, task: scoring._Call, *args: Any, **options: Any) -> Response:
         """Returns the task's result as JSON. Its own process writes that, so the server is not held up."""
@@ -41,9 +43,11 @@ class ScoringRequest:
             return Response(content, media_type=_JSON)
         return FileResponse(self._spill, media_type=_JSON)
 
-    async def _departure(self) -> None:
-        while (await self._request.receive())["type"] != "http.disconnect":
-            pass
+
+async def departure(request: Request) -> None:
+    """Returns once the client has gone."""
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
 
 
 async def _scoring_request(bench: Bench, request: Request, ref: str) -> AsyncIterator[ScoringRequest]:

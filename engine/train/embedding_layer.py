@@ -24,7 +24,7 @@ def embedding_layer(network: Network, output: str | None = None) -> str:
     tensor = whole.outputs[names.index(output)]
     while (maker := makers.get(tensor)) and not isinstance(maker.layer, Linear | Filters):
         earlier = [each for each in maker.inputs if each is not tensor and each.size == tensor.size]
-        if maker.layer.params() or not earlier:
+        if list(maker.layer.params()) or not earlier:
             return output
         tensor = max(earlier, key=lambda each: order.get(each, -1))
     # A layer that is called twice goes by its last call.

@@ -31,7 +31,7 @@ interface ChartProps {
   isLogarithmic?: boolean;
 }
 
-const COLORS = {
+export const COLORS = {
   light: {
     muted: "#8b93a1",
     grid: "#eceef1",

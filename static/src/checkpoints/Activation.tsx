@@ -20,18 +20,22 @@ interface LookInsideProps {
   onChange: (paths: string[]) => void;
 }
 
-export function LookInside({ model, value, onChange }: LookInsideProps) {
-  const paths = model.report.layers.flatMap(({ path, output_shapes }) => [
+/** Returns the path of every output of every layer. */
+export function layerPaths(model: Model): string[] {
+  return model.report.layers.flatMap(({ path, output_shapes }) => [
     path,
     ...(output_shapes ?? []).slice(1).map((_, index) => `${path}:${index + 1}`),
   ]);
+}
+
+export function LookInside({ model, value, onChange }: LookInsideProps) {
   return (
     <MultiSelect
       label="Look inside"
       placeholder={value.length > 0 ? undefined : "Choose layers"}
       searchable
       limit={200}
-      data={paths}
+      data={layerPaths(model)}
       value={value}
       onChange={onChange}
     />

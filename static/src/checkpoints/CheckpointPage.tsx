@@ -28,6 +28,7 @@ import { RetrainCheckpoint } from "../updating/Retrain";
 import { checkpointTitle, DeleteCheckpoint, Downloads, FORMATS, NameButton, scriptPath } from "./actions";
 import { describeCheckpoint } from "./CheckpointCard";
 import { ModelLink } from "./CheckpointsPage";
+import { EmbedFile } from "./EmbedFile";
 import { Evaluate } from "./Evaluate";
 import { LoadedNames } from "./LoadedNames";
 import { PredictFile } from "./PredictFile";
@@ -100,6 +101,7 @@ function View({ checkpoint, tab }: { checkpoint: Checkpoint; tab?: string }) {
           const shared = { checkpoint, signature };
           const onRawData = [
             { key: "file", label: "Predict a file", view: <PredictFile {...shared} /> },
+            { key: "embed", label: "Embed a file", view: <EmbedFile {...shared} /> },
             { key: "evaluate", label: "Evaluate", view: <Evaluate {...shared} /> },
             { key: "compare", label: "Compare", view: <Compare {...shared} /> },
             { key: "retrain", label: "Retrain", view: <RetrainCheckpoint {...shared} /> },

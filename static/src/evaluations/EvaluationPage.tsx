@@ -14,6 +14,7 @@ import { Failure, Waiting } from "../shell/states";
 import { taskView } from "../tasks/registry";
 import { formatInterval, formatMetric, losesToBaseline, metricNames, metricTitle } from "../training/metrics";
 import { DeleteEvaluation, describeRows, describeWeights } from "./actions";
+import { EmbeddingMap } from "./EmbeddingMap";
 import { ExampleDialog } from "./ExampleDialog";
 import { Examples } from "./Examples";
 import { type EvaluatedHead, type Evaluation, evaluationQuery, isUnfinished } from "./queries";
@@ -125,6 +126,7 @@ function Results({ evaluation }: { evaluation: Evaluation }) {
       <div key={head.output} className={views.length > 0 ? "halves evaluation" : "evaluation"}>
         <Stack gap="sm">
           {views.length > 0 ? views.map(([name, Part]) => <Part key={name} {...subject} />) : examples}
+          {taskView(head.task).hasMap && <EmbeddingMap {...subject} />}
           {importance}
         </Stack>
         {views.length > 0 && examples}

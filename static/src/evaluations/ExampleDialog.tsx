@@ -8,6 +8,7 @@ import { formatShare } from "../shell/format";
 import { Facts } from "../shell/Page";
 import { Loaded } from "../shell/states";
 import { taskView } from "../tasks/registry";
+import { NearestRows } from "./NearestRows";
 import { describeOrigin } from "./origins";
 import { ExampleImage, formatError, imageColumns, imagesOf, OwnCell } from "./parts";
 import { type EvaluatedHead, type Example, exampleQuery } from "./queries";
@@ -57,6 +58,9 @@ function Contents({ subject, row }: { subject: EvaluatedHead; row: number }) {
                 output={subject.head.output}
                 threshold={threshold ?? subject.evaluation.threshold}
               />
+            )}
+            {taskView(subject.head.task).hasMap && checkpoint_id !== null && (
+              <NearestRows subject={subject} example={example} />
             )}
           </Stack>
         </div>

@@ -13,11 +13,11 @@ import type { EvaluatedHead, Example, Head } from "./queries";
 const MAX_VALUES = 2;
 
 /** Returns the columns that the model read. The others cannot explain a mistake. */
-export function inputColumns({ inputs }: Head, { cells }: Example): string[] {
+export function inputColumns({ inputs }: Head, { cells }: Pick<Example, "cells">): string[] {
   return Object.keys(cells).filter((name) => inputs?.includes(name) ?? true);
 }
 
-export function imageColumns({ cells }: Example, among = Object.keys(cells)): string[] {
+export function imageColumns({ cells }: Pick<Example, "cells">, among = Object.keys(cells)): string[] {
   return among.filter((name) => isRecord(cells[name]));
 }
 

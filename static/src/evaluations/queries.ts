@@ -10,6 +10,7 @@ export type Head = Schemas["EvaluatedHead"];
 export type Example = Schemas["EvaluatedRow"];
 export type ClassScores = Schemas["ClassScores"];
 export type SeriesScores = Schemas["SeriesScores"];
+export type MapPoint = Schemas["MapPoint"];
 export type RowFilter = NonNullable<QueryOf<"/api/evaluations/{evaluation_id}/rows">>;
 
 /** Names one head of a finished evaluation. */
@@ -108,6 +109,22 @@ export const seriesQuery = resultsOf<
   { column?: string; limit: number },
   { items: SeriesScores[]; total: number }
 >("series", (options) => api.GET("/api/evaluations/{evaluation_id}/series", options));
+
+export const mapQuery = resultsOf<AtThreshold, Schemas["EmbeddingMap"]>("map", (options) =>
+  api.GET("/api/evaluations/{evaluation_id}/map", options),
+);
+
+export const neighboursQuery = ({ evaluation, head }: EvaluatedHead, row: number) =>
+  queryOptions({
+    queryKey: ["results", evaluation.id, head.output, "neighbours", row],
+    queryFn: () =>
+      reply(
+        api.GET("/api/evaluations/{evaluation_id}/rows/{row}/neighbours", {
+          params: { path: { evaluation_id: evaluation.id, row }, query: { output: head.output, limit: 8 } },
+        }),
+      ),
+    ...UNCHANGING,
+  });
 
 export const exampleQuery = ({ evaluation, head }: EvaluatedHead, row: number, threshold?: number) =>
   queryOptions({

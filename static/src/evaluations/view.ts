@@ -22,6 +22,7 @@ export function useView() {
     column: text("column"),
     threshold: number("threshold"),
     row: number("row"),
+    isMapped: query.has("map"),
     ahead: number("ahead") ?? 1,
     series: number("series") ?? 0,
     change,

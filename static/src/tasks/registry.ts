@@ -27,6 +27,8 @@ export interface TaskView {
 
   /** Lists the sections of an evaluation. */
   sections?: Record<string, ComponentType<EvaluatedHead>>;
+  /** Tells whether an evaluation has a map of its rows, and their nearest training rows. */
+  hasMap?: boolean;
   /** Gives the titles of the images that the server draws of an evaluated row, by their `kind`. */
   drawings?: Record<string, string>;
   formatError?: (error: number) => string;

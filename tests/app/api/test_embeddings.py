@@ -57,6 +57,20 @@ def test_weights_with_no_head_give_their_pooled_output(api):
     assert api.post(path, body | {"layer": "fc"})["embeddings"] == [[1, 3, 5, 7, 9, 11]]
 
 
+def test_an_ensembles_members_lie_end_to_end_and_an_activation_is_part_of_the_head(api, pets):
+    graph = chain(
+        layer("x", "Input"),
+        layer("fc", "Linear", out_features=3),
+        layer("head", "Linear", out_features="$outputs"),
+        layer("squash", "Tanh"),
+    )
+    ensemble = api.train(api.model(graph), pets, "kind", epochs=1, folds=2)["best_checkpoint_id"]
+    found = np.array(api.post(f"/checkpoints/{ensemble}/embed", {"rows": ROWS})["embeddings"])
+    assert np.allclose(found[:, :3], api.predict(ensemble, rows=ROWS, layers=["fc"])["activations"]["fc"])
+    assert found.shape == (2, 6)
+    assert not np.allclose(found[:, :3], found[:, 3:])
+
+
 def test_parquet_keeps_the_order_of_many_blocks(tmp_path):
     vectors = np.arange(60, dtype="f4").reshape(30, 2)
     names = np.array([f"{n}é.png" for n in range(30)], object)

@@ -109,6 +109,10 @@ class EvaluationView(ABC, Generic[TargetT]):
     def series_scores(self, column: str | None, offset: int, limit: int) -> Json:
         self._lacks("series")
 
+    def actual_of(self, samples: Samples) -> list[Any]:
+        """Returns the `actual` answer of any labelled samples, such as training's, as `answers` gives it."""
+        self._lacks("map or nearest rows")
+
     def image(self, place: int, kind: str, size: int) -> Image.Image:
         self._lacks("masks or reconstructed images")
 
@@ -122,27 +126,25 @@ class EvaluationView(ABC, Generic[TargetT]):
         return int(found[0])
 
     def listed(self, places: Rows) -> list[Json]:
-        rows = self.samples[places].rows
-        cells = rows_to_json(abridged(self.samples.dataset, MAX_ARRAY_VALUES), rows, images=False)
-        parts = zip(
-            rows.tolist(), cells, self.arrays["error"][places].tolist(), self.answers(places), strict=True
-        )
-        return [
-            {
-                "row": row,
-                "origin": origin_of(self.samples.dataset, row),
-                "cells": own,
-                "error": error,
-                **answer,
-            }
-            for row, own, error, answer in parts
-        ]
+        errors = self.arrays["error"][places].tolist()
+        parts = zip(describe_rows(self.samples[places]), errors, self.answers(places), strict=True)
+        return [{**row, "error": error, **answer} for row, error, answer in parts]
 
     def _with(self, target: TargetT) -> Self:
         return replace(self, target=target)
 
     def _lacks(self, what: str) -> NoReturn:
         raise Refusal(f"The task of this output is {self.target.task}, which has no {what}.")
+
+
+def describe_rows(samples: Samples) -> list[Json]:
+    """Returns each sample's row number, its place in the uploaded files, and its cells."""
+    dataset, rows = samples.dataset, samples.rows.tolist()
+    cells = rows_to_json(abridged(dataset, MAX_ARRAY_VALUES), rows, images=False)
+    return [
+        {"row": row, "origin": origin_of(dataset, row), "cells": own}
+        for row, own in zip(rows, cells, strict=True)
+    ]
 
 
 def position(name: str, names: tuple[str, ...] | list[str], what: str) -> int:

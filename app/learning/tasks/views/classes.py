@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from app.data.dataset import Rows
 from app.errors import Refusal
-from app.learning.samples import Flags
+from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats
 from app.learning.tasks.base import Array, OutputColumns
 from app.learning.tasks.classes import MAX_TABULATED_CLASSES
@@ -84,6 +84,9 @@ class ClassificationView(EvaluationView[Classification], task="classification"):
             for logits, truth in scan(self.arrays["logits"], self._truth)
         )
 
+    def actual_of(self, samples: Samples) -> list[Any]:
+        return [self.classes[each] for each in self.target.strata(samples)]
+
     def answers(self, places: Rows) -> list[Json]:
         shares = np.exp(_log_shares(self.arrays["logits"][places]))
         return [
@@ -155,6 +158,9 @@ class MultilabelView(EvaluationView[Multilabel], task="multilabel"):
 
     def _names(self, flags: Flags) -> list[str]:
         return [self.classes[place] for place in np.flatnonzero(flags)]
+
+    def actual_of(self, samples: Samples) -> list[Any]:
+        return [self._names(flags) for flags in self.target.encode(samples) > 0]
 
     def answers(self, places: Rows) -> list[Json]:
         logits = self.arrays["logits"][places]

@@ -1,12 +1,13 @@
 """Defines the view of a regression, and what it shares with that of forecasts."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from app.data.dataset import Rows
 from app.data.scanning import seeded_rows
 from app.errors import Refusal
+from app.learning.samples import Samples
 from app.learning.scaling import Floats
 from app.learning.tasks.base import Array, OutputColumns
 from app.learning.tasks.forecasting import Forecasting
@@ -93,6 +94,9 @@ class NumericView(EvaluationView[TargetT]):
 
 
 class RegressionView(NumericView[Regression], task="regression"):
+    def actual_of(self, samples: Samples) -> list[Any]:
+        return list(self.target.values_at(samples.dataset, samples.rows).tolist())
+
     def tabulate(self, places: Rows) -> OutputColumns:
         cells, pairs = {}, self._pairs[places, 0]
         bounds = self.target.bounds(pairs[:, 1])

@@ -11,6 +11,7 @@ export const view: TaskView = {
   about: "One class for each row.",
   order: 1,
   suitsBackbone: true,
+  hasMap: true,
   chooses: "class",
   headline: ({ label }) => label,
   Answer: Probabilities,

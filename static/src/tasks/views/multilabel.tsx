@@ -12,6 +12,7 @@ export const view: TaskView = {
   order: 3,
   takesSeveral: true,
   suitsBackbone: true,
+  hasMap: true,
   chooses: "label",
   headline: ({ labels }) => labels?.join(", ") || "No label",
   Answer: Probabilities,

@@ -52,6 +52,7 @@ export const view: TaskView = {
   order: 2,
   takesSeveral: true,
   suitsBackbone: true,
+  hasMap: true,
   headline: loneValue,
   Answer: Estimates,
   sections: { Residuals },
