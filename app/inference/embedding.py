@@ -42,7 +42,7 @@ class _Embeddings:
 
 
 def embed(model: Model, source: Source, layer: str | None) -> dict[str, Any]:
-    layer = model.embedding_layer if layer is None else layer
+    layer = model.predictor.embedding_layer if layer is None else layer
     found = _embeddings(model, source, layer)
     advice = "Send fewer at a time, or ask for a file with `format`."
     check_reply_size(found.count, _width(model, layer), advice, "Choose a smaller `layer`.")
@@ -53,7 +53,7 @@ def embed(model: Model, source: Source, layer: str | None) -> dict[str, Any]:
 def embed_to_file(
     model: Model, source: Source, layer: str | None, form: Format, folder: Path
 ) -> PredictionFile:
-    layer = model.embedding_layer if layer is None else layer
+    layer = model.predictor.embedding_layer if layer is None else layer
     found, width = _embeddings(model, source, layer), _width(model, layer)
     if found.count * width > DOWNLOAD_CELLS.maximum:
         subject = f"An embedding of {width:,} values for each of {found.count:,} samples is"

@@ -22,7 +22,6 @@ from app.learning.tasks.base import Prediction
 from app.limits import REPLY_VALUES
 from engine.errors import show_shape, suggest
 from engine.train import Examples, Predictor
-from engine.train.embedding_layer import embedding_layer
 
 _FEWER_ROWS = "Send fewer rows at a time, or send them as a file with `download`."
 
@@ -42,10 +41,6 @@ class Model:
     @property
     def reader(self) -> InputReader:
         return reader_for(self.recipe)
-
-    @property
-    def embedding_layer(self) -> str:
-        return embedding_layer(self.predictor.network)
 
     def samples(self, rows: list[dict[str, Any]]) -> Samples:
         return self.preprocessing(None).to_predict(self.reader.rows(rows, check_pixels))

@@ -21,6 +21,7 @@ from engine.kernels.plan import Target
 from engine.layers.network import Link, Network
 from engine.limits import Limit, show_size
 from engine.train.batch_order import Lengths
+from engine.train.embedding_layer import embedding_layer
 from engine.train.examples import BATCH_SIZE, Examples
 from engine.train.length_buckets import Bucketer, may_pay
 from engine.train.memory_budget import MIN_ROWS, arena_limit
@@ -72,6 +73,10 @@ class Predictor:
     def members(self) -> "list[Predictor]":
         """Returns the predictors whose outputs this one averages."""
         return [self]
+
+    @functools.cached_property
+    def embedding_layer(self) -> str:
+        return embedding_layer(self.network)
 
     def run(
         self, examples: Examples, batch_size: int = BATCH_SIZE, layers: Sequence[str] = ()

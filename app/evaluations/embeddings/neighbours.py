@@ -86,7 +86,9 @@ class EmbeddingSpace:
         from sklearn.neighbors import NearestNeighbors
 
         own, training = self.head.samples[places].rows, self.training
-        found = [(Samples(self.training_dataset, own[:0]), np.zeros(0))] * len(vectors.members)
+        found: list[tuple[Samples, Floats]] = [(Samples(self.training_dataset, own[:0]), np.zeros(0))] * len(
+            vectors.members
+        )
         for member in np.unique(vectors.members).tolist():
             chosen = slice(None) if member == ALL_MEMBERS else slice(member, member + 1)
             known, asking = training["learnt"][chosen].any(axis=0), np.flatnonzero(vectors.members == member)

@@ -12,6 +12,7 @@ from app.learning.features import Feature
 from app.learning.features.images import WHITE, as_png
 from app.learning.scaling import Floats
 from engine.train.gradcam import default_layer, feature_maps, grad_cam
+from engine.train.patch_maps import patch_maps
 
 
 def is_image(feature: Feature) -> bool:
@@ -33,16 +34,24 @@ def explain_images(subject: Subject, layer: str | None) -> tuple[list[dict[str, 
                     f"Conv2d does, and there is none between `{name}` and `{subject.output}`."
                 )
             else:
-                offered += maps
-                chosen = layer if layer and layer in maps else default_layer(maps)
+                patches = patch_maps(subject.model.predictor.network, maps, subject.output)
+                offered += (layers := [*maps, *patches.grids])
+                chosen = layer if layer and layer in layers else patches.default or default_layer(maps)
                 direction = subject.target.direction(subject.focus.place)
-                heat = grad_cam(subject.model.predictor, subject.inputs, subject.output, direction, chosen)
+                heat = grad_cam(
+                    subject.model.predictor,
+                    subject.inputs,
+                    subject.output,
+                    direction,
+                    chosen,
+                    patches.grids.get(chosen),
+                )
                 found.append(
                     {
                         "column": feature.column,
                         "picture": _as_seen(feature, subject.inputs[name].reshape(1, -1)),
                         "layer": chosen,
-                        "layers": list(maps),
+                        "layers": layers,
                         "heat": heat[0].round(6).tolist(),
                     }
                 )

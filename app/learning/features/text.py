@@ -73,10 +73,12 @@ class TextFeature(BaseFeature):
     def omissions(self, text: str, spans: list[TextSpan]) -> Omissions:
         """Yields the text less each word, cut where the model stops so that no other word comes in."""
         count = bisect_left(
-            spans, self.length, key=lambda at: len(self.tokenizer.encode(text[: at[0]], self.length))
+            spans, self.length, key=lambda at: len(self.tokenizer.encode(text[: at[0]].rstrip(), self.length))
         )
         for start, stop in spans[:count]:
-            yield [(start, stop)], f"{text[:start]} {text[stop : spans[count - 1][1]]}"
+            # One space is left, as some pretrained tokenizers make a token of any other.
+            sides = text[:start].rstrip(), text[stop : spans[count - 1][1]].lstrip()
+            yield [(start, stop)], " ".join(filter(None, sides))
 
     def shared_with(self, twin: BaseFeature) -> Self | None:
         return replace(self, length=max(self.length, twin.length)) if isinstance(twin, TextFeature) else None

@@ -162,7 +162,7 @@ function Dots({ subject, points, colouring, only }: PointsProps & { colouring: C
         }}
       >
         {dots}
-        {at && <circle cx={at.cx} cy={at.cy} r={8} fill="none" data-marked />}
+        {at && <circle cx={at.cx} cy={at.cy} r={8} fill="none" stroke="var(--accent)" strokeWidth={2} />}
       </svg>
       {at && (
         <div

@@ -41,7 +41,12 @@ function Contents({ subject, row }: { subject: EvaluatedHead; row: number }) {
     <Loaded query={query} what="this row">
       {(example) => (
         <div className="halves example">
-          <Details subject={subject} example={example} />
+          <Stack gap="md">
+            <Details subject={subject} example={example} />
+            {taskView(subject.head.task).hasMap && checkpoint_id !== null && (
+              <NearestRows subject={subject} example={example} />
+            )}
+          </Stack>
           <Stack gap="sm">
             <h3 className="eyebrow">Why</h3>
             {checkpoint_id === null ? (
@@ -58,9 +63,6 @@ function Contents({ subject, row }: { subject: EvaluatedHead; row: number }) {
                 output={subject.head.output}
                 threshold={threshold ?? subject.evaluation.threshold}
               />
-            )}
-            {taskView(subject.head.task).hasMap && checkpoint_id !== null && (
-              <NearestRows subject={subject} example={example} />
             )}
           </Stack>
         </div>

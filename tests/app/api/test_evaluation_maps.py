@@ -2,8 +2,12 @@ import numpy as np
 import pytest
 from sklearn.neighbors import KNeighborsClassifier
 
+from app.evaluations.embeddings import vectors as embedding
 from app.evaluations.embeddings.projection import project
 from app.evaluations.embeddings.vectors import ALL_MEMBERS, Vectors
+from tests.app.inference.test_explaining import untrained
+from tests.support import learning
+from tests.support.data import linear_model
 
 PLANTED = {5, 40, 77, 102}
 ADAM = {"type": "Adam", "lr": 0.02}
@@ -49,18 +53,34 @@ def test_neighbours_are_the_nearest_embeddings_until_the_training_data_is_gone(a
     embed = f"/checkpoints/{job['best_checkpoint_id']}/embed"
     vectors = np.array(api.request("POST", embed, 200, files={"file": (name, text)})["embeddings"])
     distances = np.linalg.norm(vectors - vectors[7], axis=1)
-    found = api.get(f"{evaluation_of(api, job, training, split='train')}/rows/7/neighbours", limit=4)["items"]
+    path = evaluation_of(api, job, training, split="train")
+    found = api.get(f"{path}/rows/7/neighbours", limit=4)["items"]
+    api.delete(path)
     assert [each["row"] for each in found] == np.argsort(distances)[1:5].tolist()
     assert [each["distance"] for each in found] == pytest.approx(np.sort(distances)[1:5], abs=1e-4)
     assert [each["actual"] for each in found] == [[pytest.approx(each["cells"]["x"])] for each in found]
     path = evaluation_of(api, job, new)
     assert api.get(f"{path}/rows/7/neighbours")["dataset_id"] == training["id"]
     assert "not among" in api.refusal("GET", f"{path}/rows/12/neighbours", status=404)
+    api.patch(f"/checkpoints/{job['best_checkpoint_id']}", {"name": "kept-for-its-map"})
+    api.delete(f"/jobs/{job['id']}")
     api.delete(f"/datasets/{training['id']}")
     assert "has been deleted" in api.refusal("GET", f"{path}/rows/7/neighbours", status=409)
     drawn = api.get(f"{path}/map")
     api.delete(f"/checkpoints/{job['best_checkpoint_id']}")
     assert (len(drawn["points"]), api.get(f"{path}/map")) == (12, drawn)
+
+
+@pytest.mark.parametrize(
+    ("bound", "value", "count"), [("MAX_SECONDS", 1e9, 900), ("MAX_SECONDS", 0, 256), ("MAX_VALUES", 10, 10)]
+)
+def test_embedding_stops_at_its_bounds(bound, value, count, monkeypatch):
+    dataset = learning.table(x=np.linspace(0, 1, 900).tolist(), kind=["a", "b"] * 450)
+    model = untrained(linear_model(), dataset, target="kind").model
+    preprocessing, samples = model.preprocessing(None), learning.everything(dataset)
+    monkeypatch.setattr(embedding, bound, value)
+    found = embedding.embed_first(model, "x", samples, preprocessing.examples)
+    assert found.values[:, 0].tolist() == preprocessing.encode(samples)["x"][:count].tolist()
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from engine.backends import open_backend
 from engine.document import setup, templates
 from engine.train import Examples, Predictor
 from engine.train.gradcam import default_layer, feature_maps, grad_cam
+from engine.train.patch_maps import patch_maps
 from tests.engine.support.twin import outputs_of, twin_of
 from tests.support.data import chain, layer
 
@@ -60,7 +61,7 @@ def hooked(network, inputs, paths):
     return outputs_of(twin(*map(torch.from_numpy, inputs.values())))[0], seen
 
 
-def check_against_pytorch(network, backend, paths):
+def check_against_pytorch(network, backend, paths, grid=None):
     predictor, inputs = Predictor(network, backend), inputs_for(network)
     (output, (classes,)), *_ = network.output_shapes.items()
     # Against the class too, since an untrained network may find nothing for it anywhere.
@@ -70,9 +71,13 @@ def check_against_pytorch(network, backend, paths):
     for path in paths:
         maps = seen[path][0]
         (gradient,) = torch.autograd.grad(logits[0, -1] - logits[1, -1], maps, retain_graph=True)
+        if grid:
+            maps, gradient = (
+                each[:, -grid[0] * grid[1] :].mT.unflatten(2, grid) for each in (maps, gradient)
+            )
         heat = (gradient.mean((2, 3), keepdim=True) * maps).sum(1).relu().detach()
         theirs = (heat / heat.amax((1, 2), keepdim=True)).nan_to_num().numpy()
-        np.testing.assert_allclose(grad_cam(predictor, inputs, output, weights, path), theirs, 0, 1e-3)
+        np.testing.assert_allclose(grad_cam(predictor, inputs, output, weights, path, grid), theirs, 0, 1e-3)
         peaks.append(theirs.max())
     assert min(peaks) == 1
 
@@ -96,6 +101,16 @@ def test_templates_agree_with_pytorch(name):
     source, shape = max(network.input_shapes.items(), key=lambda each: len(each[1]))
     maps = feature_maps(network, source, shape, next(iter(network.output_shapes)))
     check_against_pytorch(network, "cpu", [next(iter(maps)), default_layer(maps)])
+
+
+def test_a_vision_transformers_tokens_are_put_back_on_their_grid():
+    # As many patches as features, so that only the layers' meaning tells the two axes apart.
+    args = {"width": 16, "depth": 2, "patch": 2, "image_shape": [3, 4, 16], "outputs": 3}
+    network = made(TEMPLATES["vision-transformer"] | {"args": args})
+    patches = patch_maps(network, feature_maps(network, "image", (3, 4, 16), "head"), "head")
+    assert (patches.default, set(patches.grids.values())) == (None, {(2, 8)})
+    assert "row" not in patches.grids
+    check_against_pytorch(network, open_backend("numpy"), ["tokens", "encoder.1.norm1", "norm"], (2, 8))
 
 
 def test_only_layers_that_lie_over_the_image_and_reach_the_output_are_maps():
