@@ -14,7 +14,12 @@ from app.learning.scaling import Floats
 Format = Literal["parquet", "npy"]
 Keys = dict[str, NDArray[Any]]
 
-_SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": "", "threads": 1}
+_SETTINGS: dict[str, Any] = {
+    "enable_external_file_cache": False,
+    "autoinstall_known_extensions": False,
+    "temp_directory": "",
+    "threads": 1,
+}
 _VALUES_PER_ROW_GROUP = 1 << 22
 
 

@@ -19,10 +19,10 @@ def test_the_map_leads_to_wrong_labels_and_a_file_is_embedded(bench, api):
     expect(marked := bench.page.locator(".map [data-marked]")).to_have_count(len(PLANTED))
     marked.last.hover(force=True)
     expect(bench.page.locator(".map").get_by_role("tooltip")).to_contain_text("of planted.csv")
-    assert not violations(bench, "[aria-label='Map of the rows']")
+    assert not violations(bench, "[aria-label='Embedding map']")
     bench.page.mouse.down()
     bench.page.mouse.up()
-    expect(bench.region("Nearest training rows").locator(".row-preview")).to_have_count(8)
+    expect(bench.region("Neighbours").locator(".row-preview")).to_have_count(8)
 
     bench.open(f"/checkpoints/{job['best_checkpoint_id']}/embed")
     bench.select("Format", "NumPy (.npy)")

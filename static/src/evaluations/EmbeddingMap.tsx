@@ -26,7 +26,7 @@ export function EmbeddingMap(subject: EvaluatedHead) {
   const { isMapped, threshold, change } = useView();
   const query = useQuery({ ...mapQuery(subject, { threshold }), enabled: isMapped });
   return (
-    <Section title="Map of the rows">
+    <Section title="Embedding map">
       {!isMapped ? (
         <Group justify="space-between" wrap="nowrap">
           <Text size="sm" c="dimmed">

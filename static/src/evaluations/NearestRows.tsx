@@ -17,7 +17,7 @@ export function NearestRows({ subject, example }: { subject: EvaluatedHead; exam
   const differs = (actual: Example["actual"]) =>
     example.wrong !== undefined && JSON.stringify(actual) !== JSON.stringify(example.actual);
   return (
-    <Stack gap={6} component="section" aria-label="Nearest training rows">
+    <Stack gap={6} component="section" aria-label="Neighbours">
       <h3 className="eyebrow">Nearest training rows</h3>
       {!isAsked && !data && (
         <Button variant="default" style={{ alignSelf: "start" }} onClick={() => setAsked(true)}>
