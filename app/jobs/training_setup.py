@@ -12,6 +12,7 @@ from app.jobs.controls import augmenter_for, make_controls
 from app.jobs.decode_cache import with_decode_cache
 from app.jobs.frozen_features import FrozenFeatures, find_frozen_prefix
 from app.jobs.messages import Arrays, Assignment, Event, Notice
+from app.learning.forecasts.shortening import shortened
 from app.learning.labelled_data import LabelledData
 from app.learning.out_of_fold import OutOfFold
 from app.learning.runtime import batch_size_for
@@ -134,9 +135,11 @@ class TrainingSetup:
         return all(np.array_equal(first[name].storage, own[name].storage) for own in others for name in names)
 
     def _examples_by_member(self) -> list[Examples]:
+        timeline = self.preprocessing.timeline
+        training = shortened(timeline, self.training, self.settings.seed) if timeline else self.training
         if self._holdout.members == 1:
-            return [self.examples(self.training, for_training=True)]
-        shared, picks = self.examples(self.training), self.training.picks
+            return [self.examples(training, for_training=True)]
+        shared, picks = self.examples(training), self.training.picks
         return [
             member_examples(self.preprocessing, shared, own, np.searchsorted(picks, own.picks))
             for own, _ in self._holdout.folds(self._labelled)

@@ -29,6 +29,9 @@ class TimeSteps:
     def take(self, places: Rows) -> "TimeSteps":
         return TimeSteps(self.rows[places], self.series[places], self.moments[places], self.wall[places])
 
+    def joined(self, others: "TimeSteps") -> "TimeSteps":
+        return TimeSteps(*map(np.append, vars(self).values(), vars(others).values()))
+
     def covering(self, flags: Flags, offsets: range) -> Flags:
         """Returns for each step whether all at `offsets` from it are in its series, and flagged or gaps."""
         places, count = np.arange(len(self.rows)), len(self.rows)

@@ -57,6 +57,8 @@ class Timeline:
     """Tells whether a time that a series skips is a step with no value. Otherwise each step is a row."""
     masks_blanks: bool = False
     """Tells whether a horizon that lacks some values is learnt from and scored on the others."""
+    shortened_share: float = 0.0
+    """Gives the share of training's windows whose history is cut to `short_rows` or fewer."""
 
     def __post_init__(self) -> None:
         if min(self.window, self.horizon, min(self.seasons, default=0), self.scored_rows) < 1:
@@ -90,6 +92,11 @@ class Timeline:
     def scored_rows(self) -> int:
         """Returns the fewest rows of history that a window has in training and scoring."""
         return self.window if self.min_history is None else self.min_history
+
+    @property
+    def short_rows(self) -> int:
+        """Returns below how many rows a history is short. Part of a season does not show a series' level."""
+        return max(self.scored_rows, self.season if self.sees_season else 1)
 
     @property
     def scored_history(self) -> str:

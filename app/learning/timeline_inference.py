@@ -29,6 +29,7 @@ WINDOW_PER_HORIZON = 4
 MIN_DEFAULT_WINDOW = 12
 _MIN_LONG_WINDOW, _MAX_LONG_WINDOW = 24, 512
 _SEASONS_PER_LONG_WINDOW = 14
+_SHORTENED_SHARE = 0.1
 _RARELY = 0.01
 _MAX_SHARE_ENDING_EARLY = 0.1
 _MAX_SERIES_COLUMNS = 8
@@ -70,7 +71,10 @@ def timeline_of(
     inherited = earlier.window if earlier and earlier.horizon == timeline.horizon else 0
     window = given_window or inherited or default_window(dataset, timeline, is_long=reads_future)
     room = (series_length(dataset, timeline) - timeline.horizon) // 4
-    return replace(timeline, window=window, min_history=max(1, min(math.ceil(window / 4), room)))
+    min_history = max(1, min(math.ceil(window / 4), room))
+    # Only among several series is a new one to be expected.
+    share = _SHORTENED_SHARE if reads_future and timeline.series else 0.0
+    return replace(timeline, window=window, min_history=min_history, shortened_share=share)
 
 
 def with_known(dataset: Dataset, timeline: Timeline, spec: JobData) -> Timeline:

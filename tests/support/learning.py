@@ -115,6 +115,7 @@ def unpadded(preprocessing, **fields):
         "obeys_closures",
         "fills_gaps",
         "masks_blanks",
+        "shortened_share",
     }
     for part in (known["timeline"], *known["inputs"].values(), *known["targets"].values()):
         for key in later & part.keys():

@@ -31,9 +31,7 @@ def with_gaps(
     if not len(places):
         return steps
     moments = steps.moments[places] + wall - steps.wall[places]
-    gaps = (np.full(len(places), NO_ROW), steps.series[places], moments, wall)
-    given = (steps.rows, steps.series, steps.moments, steps.wall)
-    joined = TimeSteps(*(np.append(*pair) for pair in zip(given, gaps, strict=True)))
+    joined = steps.joined(TimeSteps(np.full(len(places), NO_ROW), steps.series[places], moments, wall))
     return joined.take(np.argsort(np.append(np.arange(len(steps.rows)), places), kind="stable"))
 
 

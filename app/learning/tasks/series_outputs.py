@@ -141,9 +141,7 @@ class SeriesOutputs(NumericColumnsTask):
         if not reaches:
             return {"value": value}
         assert self.timeline is not None and outlook is not None
-        # Part of a season does not show the series' level.
-        enough = max(self.timeline.scored_rows, self._season if self.timeline.sees_season else 1)
-        doubt = short_history_stretch(samples.depths(), enough)[:, np.newaxis, np.newaxis]
+        doubt = short_history_stretch(samples.depths(), self.timeline.short_rows)[:, np.newaxis, np.newaxis]
         least = np.array(self.least_reach or MIN_REACH) * outlook.unit
         below, above = (np.maximum(each, least) * doubt * np.array(self.stretch or 1.0) for each in reaches)
         low, high = self._bounded(np.stack([value - below, value + above]), samples, outlook)
