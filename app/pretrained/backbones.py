@@ -7,21 +7,18 @@ from functools import cached_property
 from typing import Literal
 
 from app.common.processor_speed import multiply_adds_per_second, useful_cores
-from app.learning.features import ImageFeature
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe
-from app.learning.tasks.classification import Classification
 from app.pretrained.architectures import ARCHITECTURES
 from app.pretrained.architectures.base import ColumnKind
 from app.pretrained.architectures.blocks import HEAD, POOL, Json
 from app.pretrained.config import CONFIG_FILE
 from app.pretrained.conversion import WEIGHTS_FILE
 from app.pretrained.processors import (
-    IMAGENET,
     PROCESSOR_FILE,
     TOKENIZER_CONFIG_FILE,
     TOKENIZER_FILE,
-    recipe_for,
+    resnet_recipe,
 )
 from app.pretrained.resnets import resnet18, resnet50
 from engine.document import setup
@@ -43,7 +40,6 @@ HEAD_LEARNING_RATE = 0.03  # A head that trains on its own takes a high one.
 
 _SHARE_OF_PEAK = 0.7  # Norms, softmax and activations take the rest.
 _IMAGENET_CLASSES = 1000
-_SHORT_SIDE = 235  # The crop is 95% of it.
 
 
 @dataclass(frozen=True)
@@ -111,10 +107,7 @@ class ResNet(Backbone):
 
     @property
     def recipe(self) -> Recipe:
-        """Returns the recipe from raw images to ImageNet's classes, which go by their numbers."""
-        image = ImageFeature("image", 3, (IMAGE_SIZE, IMAGE_SIZE), _SHORT_SIDE, "bicubic", IMAGENET)
-        classes = tuple(map(str, range(_IMAGENET_CLASSES)))
-        return recipe_for(image, "fc", Classification("label", classes, counts=(1,) * len(classes)))
+        return resnet_recipe(IMAGE_SIZE, _IMAGENET_CLASSES)
 
     def graph(self) -> Json:
         return self.build()

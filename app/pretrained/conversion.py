@@ -17,7 +17,7 @@ from app.common.schema import parse_json
 from app.data.spelling import clean
 from app.data.uploads import ReportProgress
 from app.errors import Refusal, listing
-from app.learning.features import ImageFeature, TextFeature
+from app.learning.features import Feature
 from app.learning.features.pretrained_tokenizer import MAX_SOURCE_BYTES
 from app.learning.recipe_codec import dump_recipe
 from app.limits import CLASSES
@@ -52,10 +52,7 @@ def convert(files: Files, name: str | None, converted: Path, _: ReportProgress) 
     has_head, sizes = is_classifier(architecture, config), architecture.sizes(config)
     weights = _Weights(files, architecture)
     feature = _feature(files, architecture, config, sizes)
-    if isinstance(feature, TextFeature):
-        sizes["padding"] = feature.tokenizer.padding
-    else:
-        sizes["image_shape"] = list(feature.shape)
+    sizes |= processors.input_sizes(feature)
     outputs = weights.rows(architecture.source(f"{HEAD}.weight", config).names[0]) if has_head else None
     graph = architecture.document(sizes, for_classifier=has_head, outputs=outputs)
     if outputs:
@@ -80,9 +77,7 @@ def convert(files: Files, name: str | None, converted: Path, _: ReportProgress) 
         output.writelines(write_safetensors(tensors, dump_metadata(name, graph, dump_recipe(recipe))))
 
 
-def _feature(
-    files: Files, architecture: Architecture, config: Json, sizes: Json
-) -> ImageFeature | TextFeature:
+def _feature(files: Files, architecture: Architecture, config: Json, sizes: Json) -> Feature:
     if architecture.takes == "image":
         processor = _json(files, PROCESSOR_FILE)
         return processors.image_feature(processor, architecture.model_type, sizes["image_shape"])

@@ -16,7 +16,7 @@ from app.pretrained.architectures.blocks import HEAD, Json
 from app.pretrained.config import CONFIG_FILE
 from app.pretrained.conversion import WEIGHTS_FILE
 from app.pretrained.family_readme import HEAD_FILE, TARGET_FILE, readme
-from app.pretrained.processors import processor_files
+from app.pretrained.processors import head_config, processor_files
 from app.pretrained.recognition import FamilyModel, recognize
 from app.store import Store
 from app.store.tables import CheckpointRow
@@ -25,10 +25,6 @@ from engine.formats.npz import write_zip
 from engine.kernels.dtypes import Array
 from engine.layers import Linear
 
-_PROBLEM_TYPES = {
-    "CrossEntropyLoss": "single_label_classification",
-    "BCEWithLogitsLoss": "multi_label_classification",
-}
 _FOR_PYTORCH = {"format": "pt"}
 
 
@@ -57,12 +53,7 @@ class _Layout:
             config["pad_token_id"] = model.sizes["padding"]
         if self._head:
             (loss,) = recipe.losses.values()
-            size, names = len(self._head["bias"]), target.class_names
-            config["id2label"] = dict(
-                enumerate(names if len(names) == size else map("LABEL_{}".format, range(size)))
-            )
-            config["label2id"] = {name: number for number, name in config["id2label"].items()}
-            config["problem_type"] = _PROBLEM_TYPES.get(loss.config["type"], "regression")
+            config |= head_config(target, loss, len(self._head["bias"]))
         described: Json = {CONFIG_FILE: config} | (
             {TARGET_FILE: dump_targets({HEAD: target})[HEAD]} if self._head else {}
         )

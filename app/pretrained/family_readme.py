@@ -1,6 +1,5 @@
 """Writes the README of a download for transformers: code that gives the model's outputs, and what differs."""
 
-from app.learning.features import ImageFeature
 from app.pretrained.architectures.blocks import first_token
 from app.pretrained.recognition import FamilyModel
 
@@ -31,7 +30,7 @@ def readme(model: FamilyModel, *, is_classifier: bool) -> str:
             "`logits` are the network's own outputs, in the order of `id2label`. Layersmith goes on to apply "
             f"any calibration, threshold or scaling of the target, which `{TARGET_FILE}` records."
         )
-    if isinstance(model.feature, ImageFeature):
+    if model.feature.is_image:
         notes.append("Image processors round differently as they resize, which changes the outputs a little.")
     return (
         "# A model from Layersmith\n\nIn this folder, this code gives the model's outputs:\n\n"
@@ -45,11 +44,11 @@ def _code(model: FamilyModel, is_classifier: bool) -> str:
         architecture.classifier.removeprefix(architecture.class_prefix) if is_classifier else ""
     )
     lines, call = ["import torch"], "model(**inputs)"
-    if isinstance(feature, ImageFeature):
+    if feature.is_image:
         lines += ["from PIL import Image", f"from transformers import AutoImageProcessor, {loader}", ""]
-        lines.append(_IMAGE.format(mode="RGB" if feature.channels == 3 else "L"))
+        lines.append(_IMAGE.format(mode="RGB" if feature.shape[0] == 3 else "L"))
         side = architecture.config(model.sizes)["image_size"]
-        if feature.size != (side, side) and not architecture.resizes_positions:
+        if feature.shape[1:] != (side, side) and not architecture.resizes_positions:
             call = "model(**inputs, interpolate_pos_encoding=True)"
         is_token_alone = architecture.pooling(for_classifier=model.pools_as_classifier) == first_token()
         pooling = "pooled = hidden[:, 0]" if is_token_alone else _TOKEN_AND_MEAN

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from app.errors import Refusal
-from app.learning.features import ImageFeature, TextFeature
+from app.learning.features import Feature, ImageFeature, TextFeature
 from app.learning.features.images import Interpolation, Resize
 from app.learning.features.pretrained_tokenizer import PretrainedTokenizer
 from app.learning.features.text import MAX_FITTED_LENGTH
@@ -27,6 +27,11 @@ PROCESSOR_FILE = "preprocessor_config.json"
 IMAGENET = Scaling((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 RESAMPLING: dict[int, Interpolation] = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box"}
 
+_PROBLEM_TYPES = {
+    "CrossEntropyLoss": "single_label_classification",
+    "BCEWithLogitsLoss": "multi_label_classification",
+}
+_RESNET_SHORT_SIDE = 235  # The crop is 95% of it.
 _VIT: Json = {"size": 224, "resample": 2, "image_mean": 0.5, "image_std": 0.5}
 _BIT: Json = {
     "size": {"shortest_edge": 224},
@@ -43,11 +48,18 @@ DINOV2_PROCESSOR = _BIT | {
 }
 
 
-def recipe_for(feature: ImageFeature | TextFeature, output: str, target: Target) -> Recipe:
+def recipe_for(feature: Feature, output: str, target: Target) -> Recipe:
     """Returns the recipe of a model whose one Input has the name of the feature's column."""
     inputs = {feature.column: InputEncoder((feature,), feature.shape)}
     bound = Recipe.bound({}, Preprocessing(inputs, {output: target}))
     return replace(bound, losses={output: WeightedLoss({"type": target.suited_losses[0]})})
+
+
+def resnet_recipe(side: int, class_count: int) -> Recipe:
+    """Returns the recipe from raw images to ImageNet's classes, which go by their numbers."""
+    image = ImageFeature("image", 3, (side, side), _RESNET_SHORT_SIDE, "bicubic", IMAGENET)
+    classes = tuple(map(str, range(class_count)))
+    return recipe_for(image, "fc", Classification("label", classes, counts=(1,) * class_count))
 
 
 def text_feature(source: str, tokenizer_config: Json, config: Json, sizes: Json) -> TextFeature:
@@ -106,12 +118,19 @@ def _scaling(given: Json, channels: int) -> Scaling:
     return Scaling(tuple(each / white for each in mean), tuple(each / white for each in std))
 
 
-def processor_files(feature: ImageFeature | TextFeature) -> dict[str, bytes]:
+def input_sizes(feature: Feature) -> Json:
+    """Returns the args that a feature decides. There are none if no pretrained model has such a feature."""
+    if isinstance(feature, TextFeature) and isinstance(feature.tokenizer, PretrainedTokenizer):
+        return {"vocabulary": feature.vocabulary, "padding": feature.tokenizer.padding}
+    return {"image_shape": list(feature.shape)} if feature.is_image else {}
+
+
+def processor_files(feature: Feature) -> dict[str, bytes]:
     """Returns the files with which transformers prepares input as the feature does."""
     if isinstance(feature, ImageFeature):
         return {PROCESSOR_FILE: json.dumps(_image_processor(feature), indent=2).encode()}
+    assert isinstance(feature, TextFeature) and isinstance(feature.tokenizer, PretrainedTokenizer)
     tokenizer = feature.tokenizer
-    assert isinstance(tokenizer, PretrainedTokenizer)
     config = {
         "tokenizer_class": "PreTrainedTokenizerFast",  # It runs `tokenizer.json` as it is.
         "pad_token": tokenizer.pad_token,
@@ -152,6 +171,16 @@ def head_target(config: Json, size: int) -> Target:
     if problem == "multi_label_classification":
         return Multilabel(classes, classes, shares=(0.5,) * size)
     return Classification("label", classes, counts=(1,) * size)
+
+
+def head_config(target: Target, loss: WeightedLoss, size: int) -> Json:
+    """Returns what `config.json` says of a head with so many outputs."""
+    names = target.class_names if len(target.class_names) == size else _class_names(None, size)
+    return {
+        "id2label": dict(enumerate(names)),
+        "label2id": {name: number for number, name in enumerate(names)},
+        "problem_type": _PROBLEM_TYPES.get(loss.config["type"], "regression"),
+    }
 
 
 def _class_names(id2label: Any, size: int) -> tuple[str, ...]:

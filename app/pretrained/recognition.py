@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 
 from app.errors import Refusal, listing
-from app.learning.features import ImageFeature, TextFeature
-from app.learning.features.pretrained_tokenizer import PretrainedTokenizer
+from app.learning.features import Feature
 from app.learning.recipe import Recipe
 from app.pretrained.architectures import ARCHITECTURES
 from app.pretrained.architectures.base import Architecture
 from app.pretrained.architectures.blocks import ACTIVATIONS, ENCODER, POOL, Json
+from app.pretrained.processors import input_sizes
 from engine.core.graph import Graph
 from engine.core.tensor import BATCH
 from engine.layers import BatchNorm1d, Linear
@@ -22,7 +22,7 @@ _OTHERWISE = "Download it for PyTorch or as ONNX instead."
 class FamilyModel:
     architecture: Architecture
     sizes: Json
-    feature: ImageFeature | TextFeature
+    feature: Feature
     shapes: dict[str, tuple[int, ...]]
     """Gives the shape of each tensor up to the pooled vector."""
     pools_as_classifier: bool
@@ -62,31 +62,23 @@ def recognize(graph: Json, recipe: Recipe) -> FamilyModel:
     raise _edited(architecture, f"`{changed}` was changed, renamed or removed")
 
 
-def _lone_feature(architecture: Architecture, recipe: Recipe) -> ImageFeature | TextFeature:
+def _lone_feature(architecture: Architecture, recipe: Recipe) -> Feature:
     preprocessing = recipe.for_rows(None)
     feature, *others = preprocessing.features()
     if others:
         raise _edited(architecture, f"it reads {listing(each.column for each in (feature, *others))}")
     if len(preprocessing.targets) > 1:
         raise _edited(architecture, "it has several heads")
-    if isinstance(feature, ImageFeature) and architecture.takes == "image":
-        return feature
-    if isinstance(feature, TextFeature) and isinstance(feature.tokenizer, PretrainedTokenizer):
+    if feature.cell.type == architecture.takes and input_sizes(feature):
         return feature
     raise _edited(
         architecture, f"it does not prepare `{feature.column}` with the model's own tokenizer or images"
     )
 
 
-def _sizes(
-    architecture: Architecture, args: Json, network: Network, feature: ImageFeature | TextFeature
-) -> Json:
-    names = {*architecture.sizes({})} | ({"padding"} if architecture.takes == "text" else set())
-    sizes = {name: args[name] for name in names if name in args}
-    if isinstance(feature, ImageFeature):
-        sizes["image_shape"] = list(feature.shape)
-    else:
-        sizes["vocabulary"] = feature.vocabulary
+def _sizes(architecture: Architecture, args: Json, network: Network, feature: Feature) -> Json:
+    names = architecture.sizes({}).keys()
+    sizes = {name: args[name] for name in names if name in args} | input_sizes(feature)
     used = dict(network.named_layers()).get(f"{ENCODER}.0.activation")
     sizes["activation"] = next(
         (

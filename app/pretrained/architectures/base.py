@@ -57,7 +57,9 @@ class Architecture(ABC):
 
     @property
     def classifier(self) -> str:
-        return f"{self.class_prefix}For{'Sequence' if self.takes == 'text' else 'Image'}Classification"
+        return self.class_prefix + (
+            "ForSequenceClassification" if self.takes == "text" else "ForImageClassification"
+        )
 
     def sizes(self, config: Json) -> Json:
         """Returns the sizes that a checked `config.json` gives."""

@@ -22,15 +22,15 @@ ROOT = server.ROOT
 PAGE = ROOT / "static/src"
 CLASSES = {task.__name__ for task in TASKS.values()}
 FEATURES = {feature.__name__ for feature in get_args(Feature)}
-# A backbone comes with the recipe of its own training.
-MAY_NAME_TASKS = ("app/learning/tasks/", "app/pretrained/backbones.py")
+# A pretrained model comes with the recipe of its own training.
+MAY_NAME_TASKS = ("app/learning/tasks/", "app/pretrained/processors.py")
 # Besides the features, the modules that choose and fit them.
 MAY_NAME_FEATURES = (
     "app/learning/features/",
     "app/learning/feature_fitting.py",
     "app/learning/image_size.py",
     "app/learning/target_encoding.py",
-    "app/pretrained/backbones.py",
+    "app/pretrained/processors.py",
 )
 # One is a word by which a column of masks is known, and the other a field of a reply.
 NO_TASK = {("app/data/readers/image_tables.py", "segmentation"), ("app/api/results.py", "reconstruction")}
