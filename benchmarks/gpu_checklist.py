@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
-from benchmarks.gpu import main_job, small
+from benchmarks.gpu import backbones, main_job, small
 from benchmarks.gpu.cases import CASES, Case
 from benchmarks.gpu.main_job import Job
 from benchmarks.gpu.runner import Check, Result
 from benchmarks.gpu.sanitizer import check_sanitized
 from benchmarks.gpu.streaming import check_streaming
-from benchmarks.gpu.timing import WORKLOADS, time_steps
+from benchmarks.gpu.timing import WORKLOADS, Workload, time_steps
 from benchmarks.gpu.whole_steps import check_whole_steps
 from engine.backends import open_backend, precisions_of
 from engine.checks import KERNEL_CASES
@@ -20,6 +20,7 @@ from engine.train.precision import default_precision
 
 TEMPLATES = {template["name"]: template["graph"] for template in templates()}
 OF_EACH_KIND = ("table-mlp", "resnet-20", "lstm-forecaster", "text-transformer")
+BACKBONE_STEPS = 10  # in each timed round
 SLOW_SECONDS = 400  # for a check whose time goes to a CPU, or to the sanitizer
 
 
@@ -62,6 +63,18 @@ def _timing(job: Job) -> list[Check]:
         Check(f"timing: {name}", partial(time_steps, workload, job.device), uses_pytorch=True)
         for name, workload in WORKLOADS.items()
     ]
+
+
+def _backbones(job: Job) -> list[Check]:
+    checks = []
+    for name in backbones.NAMES:
+        steps = partial(_run_steps, backbones.fine_tuned(name, is_tiny=True), job.device, "fp32")
+        timing = partial(time_steps, Workload(backbones.fine_tuned(name), {}), job.device, BACKBONE_STEPS)
+        checks += [
+            Check(f"backbones: tiny {name}", steps),
+            Check(f"backbones: timing {name}", timing, True, SLOW_SECONDS),
+        ]
+    return checks
 
 
 def _streaming(job: Job) -> list[Check]:
@@ -108,6 +121,7 @@ PARTS = {
     "job": Part("cnn.json learns real images, and PyTorch loads its weights", _job, runs_alone=True),
     "steps": Part("whole steps at real sizes, against the reference", _steps),
     "timing": Part("each model's step beside PyTorch's", _timing, runs_alone=True, needs_gpu=True),
+    "backbones": Part("pretrained transformers: checked, and timed beside PyTorch", _backbones, True, True),
     "streaming": Part("streamed data against resident data, bit for bit", _streaming, needs_gpu=True),
     "kernels": Part("each kind of kernel and each template, at small sizes", _kernels),
     "repeats": Part("replicas, replayed graphs and resumed runs", _repeats),

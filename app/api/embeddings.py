@@ -55,7 +55,7 @@ async def embed_files(
 ) -> Response:
     uploads = await run_in_threadpool(save_uploads, form.file, scratch)
     source = embedding.Source(files=Files(uploads, ImportOptions.of(form), scratch, None))
-    scorer, threads = scorer_for(bench, form)
+    scorer, threads = scorer_for(bench, asker, form)
     if not (form.format or form.download):
         return await asker.reply(scorer, embedding.embed, source, form.layer, threads=threads)
     work = (embedding.embed_to_file, source, form.layer, form.format or "parquet", scratch)

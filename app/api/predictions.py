@@ -39,6 +39,8 @@ from app.workbench import Workbench
 _PREDICT = "/checkpoints/{ref}/predict"
 # Files this small are as quick as rows are, so they need not wait behind an evaluation.
 _MAX_QUICK_BYTES = 1 << 20
+# A file's bytes times the weights'. A transformer takes about a second of one core for so much text.
+_MAX_QUICK_WORK = 4 * 10**12
 # Some proxies allow 4 kB for all of a reply's headers.
 _MAX_HEADER_BYTES = 3000
 _MAX_WARNING_LENGTH = 240
@@ -131,16 +133,20 @@ async def predict_files(
 ) -> Response:
     uploads = await run_in_threadpool(save_uploads, form.file, scratch)
     asked = Files(uploads, ImportOptions.of(form), scratch, form.threshold)
-    scorer, threads = scorer_for(bench, form)
+    scorer, threads = scorer_for(bench, asker, form)
     if not form.download:
         return await asker.reply(scorer, files.predict_files, asked, form.layers, threads=threads)
     made = await asker.run(scorer, files.add_predictions, asked, form.layers, threads=threads)
     return file_reply(made, f"{title_of(form.file[0])}-predictions")
 
 
-def scorer_for(bench: Workbench, form: UploadedFiles) -> tuple[Scorer, int | None]:
+def scorer_for(bench: Workbench, asker: Scoring, form: UploadedFiles) -> tuple[Scorer, int | None]:
     """Returns the processes that take these files, and the number of threads to run on."""
     is_quick = sum(file.size or 0 for file in form.file) <= _MAX_QUICK_BYTES
+    # An image is one sample however large its file, but a table's samples grow with its bytes.
+    tables = [file for file in form.file if not (file.content_type or "").startswith("image/")]
+    work = sum(file.size or 0 for file in tables) * bench.store.checkpoints.get(asker.checkpoint_id).size
+    is_quick = is_quick and work <= _MAX_QUICK_WORK
     return (bench.predictions, 1) if is_quick else (bench.evaluations, scoring_threads(bench))
 
 

@@ -22,6 +22,14 @@ MAX_BUCKETS = 4
 BUCKET_LENGTHS = (8, *(factor << shift for shift in range(3, 24) for factor in (2, 3)))
 MIN_SAVED_SHARE = 0.04  # of the padded work, by each bucket
 
+# In a large network, padding costs so much that it pays to follow the texts' lengths closely.
+MIN_LARGE_POSITION_WORK = 2 * 10**6
+MIN_ROWS_FOR_FINE = 256  # Small requests should meet the few plans that earlier ones have compiled.
+MAX_FINE_BUCKETS = 12
+FINE_LENGTHS = tuple(factor << shift for shift in range(1, 23) for factor in (4, 5, 6, 7))
+MIN_SAVED_WORK = 10**10  # by each bucket in one pass, however many follow, as its plan is slow to make
+WORK_PER_BATCH = 10**10  # A CPU is no faster on a larger batch, and the last of each bucket is filled up.
+
 # Work is counted in multiply-adds of a forward pass. These are rough, and only decide whether a bucket pays.
 WORK_PER_VALUE = 8  # that a layer writes
 WORK_PER_UPDATE = 8  # of one weight
@@ -51,6 +59,7 @@ class Bucketer:
             self._row_work = _row_work(network, self._full)
             saved = self._row_work - _row_work(network, dict.fromkeys(self._full, BUCKET_LENGTHS[0]))
             self._position_work = saved / (self._max_length - BUCKET_LENGTHS[0])
+        self._is_large = self._position_work >= MIN_LARGE_POSITION_WORK
 
     def buckets(self, examples: Examples, passes: int, other_work: float = 0) -> Buckets | None:
         """Returns the buckets that repay their compiling in so many passes over the rows, if any do.
@@ -59,18 +68,26 @@ class Bucketer:
         """
         if self._position_work <= 0:
             return None
-        steps = np.array(
-            [*(length for length in BUCKET_LENGTHS if length < self._max_length), self._max_length]
-        )
+        is_fine = self._is_large and len(examples.row_numbers()) >= MIN_ROWS_FOR_FINE
+        offered = FINE_LENGTHS if is_fine else BUCKET_LENGTHS
+        steps = np.array([*(length for length in offered if length < self._max_length), self._max_length])
         needed = steps[np.searchsorted(steps, self._text_lengths(examples))]
         price = max(WORK_PER_COMPILE / passes, MIN_SAVED_SHARE * (len(needed) * self._row_work + other_work))
-        chosen = _cheapest_lengths(needed, self._max_length, price / self._position_work)
+        price, count = (MIN_SAVED_WORK, MAX_FINE_BUCKETS) if self._is_large else (price, MAX_BUCKETS)
+        chosen = _cheapest_lengths(needed, self._max_length, price / self._position_work, count)
         if chosen == (self._max_length,):
             return None
         cuts = [
             tuple((name, length) for name, full in self._full.items() if length < full) for length in chosen
         ]
         return Buckets(cuts, np.searchsorted(chosen, needed))
+
+    def enough_rows(self, lengths: Lengths) -> float:
+        """Returns how many rows of a bucket keep a CPU busy. For a small network, more are always better."""
+        if not self._is_large:
+            return math.inf
+        length = max((dict(lengths).get(name, full) for name, full in self._full.items()))
+        return int(max(1, WORK_PER_BATCH // (length * self._position_work)))
 
     def _text_lengths(self, examples: Examples) -> Array:
         """Returns for each row how many positions reach to its last token, in the longest of its texts."""
@@ -93,17 +110,23 @@ def _row_work(network: Network, lengths: dict[str, int]) -> float:
     return (products + WORK_PER_VALUE * values) / BATCH
 
 
-def _cheapest_lengths(needed: Array, full: int, price: float) -> tuple[int, ...]:
+def _cheapest_lengths(needed: Array, full: int, price: float, max_buckets: int) -> tuple[int, ...]:
     """Returns the buckets that take the fewest positions in all, where each one adds `price` to those."""
     lengths, counts = np.unique(needed, return_counts=True)
-    *shorter, longest = lengths.tolist()
-
-    def cost(buckets: tuple[int, ...]) -> float:
-        positions = np.take(buckets, np.searchsorted(buckets, lengths)) @ counts
-        return float(positions) + price * sum(length < full for length in buckets)
-
-    subsets = (some for count in range(MAX_BUCKETS) for some in itertools.combinations(shorter, count))
-    return min(((*some, last) for some in subsets for last in (full, longest)), key=cost)
+    within = dict(zip([0, *lengths.tolist(), full], [0, *counts.cumsum().tolist(), len(needed)], strict=True))
+    # By its longest bucket, the cheapest choice for the rows that fit that. Each round allows one more.
+    best: dict[int, tuple[float, tuple[int, ...]]] = {0: (0.0, ())}
+    for _ in range(max_buckets):
+        best |= {
+            length: min(
+                (cost + length * (rows - within[last]) + (price if length < full else 0), (*chosen, length))
+                for last, (cost, chosen) in best.items()
+                if last < length and within[last] < rows
+            )
+            for length, rows in within.items()
+            if length
+        }
+    return min(best[full], best[int(lengths[-1])], key=lambda choice: choice[0])[1]
 
 
 def may_pay(network: Network, rows: int) -> bool:

@@ -28,7 +28,7 @@ from engine.train.memory_budget import MIN_ROWS, arena_limit
 
 T = TypeVar("T")
 
-MAX_CACHED_PLANS = 8
+MAX_CACHED_PLANS = 16  # more than there are length buckets
 
 
 class NoGradient(EngineError):
@@ -96,7 +96,10 @@ class Predictor:
             raise EngineError("Prediction needs at least one row, and a batch size of at least 1.")
         results: dict[str, Array] = {}
         for lengths, places in self._groups(examples, len(rows), layers):
-            for some, values in self._batches(examples, rows[places], batch_size, layers, lengths):
+            size = batch_size
+            if (lengths or len(places) < len(rows)) and not self._session.backend.is_accelerator:
+                size = int(min(size, self._bucketer.enough_rows(lengths)))
+            for some, values in self._batches(examples, rows[places], size, layers, lengths):
                 for name, value in values.items():
                     if name not in results:
                         results[name] = np.empty((len(rows), *value.shape[1:]), value.dtype)

@@ -191,3 +191,19 @@ def test_a_bucket_needs_no_more_memory_than_the_full_length(monkeypatch):
     examples = Examples({"tokens": np.ones((1, 201), np.int64)}, {"head": np.array([0])})
     trainer = trainer_of(document, examples, device=NumpyBackend(CpuBackend.target))
     assert trainer.plan(1, (("tokens", 192),)).arena_bytes <= trainer.plan(1).arena_bytes
+
+
+def test_a_large_network_follows_the_lengths_closely_however_long_its_input_may_be(monkeypatch):
+    monkeypatch.setattr(length_buckets, "MIN_LARGE_POSITION_WORK", 1)
+    monkeypatch.setattr(length_buckets, "MIN_SAVED_WORK", 10**4)
+    monkeypatch.setattr(length_buckets, "WORK_PER_BATCH", 10**5)
+    network = build(chain(layer("tokens", "Input", shape=[512], dtype="int64"), EMBED, POOL, HEAD))
+    random = np.random.default_rng(0)
+    lengths = random.gamma(4, 4, (600, 1)).astype(int) + 3
+    examples = Examples({"tokens": np.where(np.arange(512) < lengths, random.integers(1, 9, (600, 512)), 0)})
+    buckets = length_buckets.Bucketer(network).buckets(examples, 1)
+    padded = np.array([length for ((_, length),) in buckets.lengths])[buckets.of_rows]
+    assert (padded >= lengths[:, 0]).all()
+    assert padded.sum() < 1.15 * lengths.sum()
+    whole = Predictor(network, "numpy", length_buckets=False).run(examples)
+    assert_within(Predictor(network, "numpy").run(examples)["head"], whole["head"], 1e-5)
