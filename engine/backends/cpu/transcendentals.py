@@ -11,6 +11,18 @@ from engine.kernels.expr import Expr, select
 LN2_HIGH = 355 / 512
 LN2_LOW = math.log(2) - LN2_HIGH
 ROUNDING_MAGIC = 1.5 * 2**23  # adding it leaves a float's nearest integer in the low bits
+# A minimax fit in x², which XLA and Eigen use too. Past its range, erf(x) is within one rounding of ±1.
+ERF_NUMERATOR = (1.128379143519, 0.185208322400, 5.09556950624e-2, 3.40829101071e-3, 2.29050658614e-4)
+ERF_DENOMINATOR = (
+    1,
+    0.497469251101,
+    0.110985051783,
+    1.40704701712e-2,
+    1.01796252789e-3,
+    2.35479664713e-5,
+    -1.17916029544e-7,
+)
+ERF_SATURATES = 3.8325
 
 
 def expand(node: Expr) -> Expr:
@@ -61,14 +73,9 @@ def _tanh(x: Expr) -> Expr:
 
 
 def _erf(x: Expr) -> Expr:
-    """Returns erf(x) within 1.5e-7: by Taylor's series near zero, else by Abramowitz and Stegun's 7.1.26."""
-    taylor = [2 / math.sqrt(math.pi) * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(6)]
-    size = expr.apply("abs", x)
-    tail = _polynomial(
-        1 / (size * 0.3275911 + 1), [0, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429]
-    )
-    large = 1 - tail * _exp(0 - x * x)
-    return select(size < 0.5, x * _polynomial(x * x, taylor), select(x < 0, 0 - large, large))
+    """Returns erf(x) to a relative 5e-7, as a ratio of polynomials. That is quicker than an exponential."""
+    ratio = x * _polynomial(x * x, ERF_NUMERATOR) / _polynomial(x * x, ERF_DENOMINATOR)
+    return select(x > ERF_SATURATES, 1, select(x < -ERF_SATURATES, -1, ratio))
 
 
 def _atan(x: Expr) -> Expr:

@@ -35,7 +35,9 @@ def test_training_on_the_stand_in_agrees_with_the_reference(name):
     assert found["exp_avg"]["difference"] < 1e-3
 
 
-@pytest.mark.parametrize("name", [sampled(name, quick=name in ("dinov2-small", "all-MiniLM-L6-v2")) for name in NAMES])
+@pytest.mark.parametrize(
+    "name", [sampled(name, quick=name in ("dinov2-small", "all-MiniLM-L6-v2")) for name in NAMES]
+)
 def test_embeddings_on_the_stand_in_agree_with_the_reference(name):
     network = fine_tuned(name, is_tiny=True).network()
     examples, _ = padded_examples(network, 4)
