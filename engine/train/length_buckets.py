@@ -6,6 +6,7 @@ The buckets follow from the network and the data alone, so all backends, replica
 import itertools
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,7 +29,7 @@ MIN_ROWS_FOR_FINE = 256  # Small requests should meet the few plans that earlier
 MAX_FINE_BUCKETS = 12
 FINE_LENGTHS = tuple(factor << shift for shift in range(1, 23) for factor in (4, 5, 6, 7))
 MIN_SAVED_WORK = 10**10  # by each bucket in one pass, however many follow, as its plan is slow to make
-WORK_PER_BATCH = 10**10  # A CPU is no faster on a larger batch, and the last of each bucket is filled up.
+WORK_PER_BATCH = 10**10  # A CPU is no faster on a larger batch of predictions.
 
 # Work is counted in multiply-adds of a forward pass. These are rough, and only decide whether a bucket pays.
 WORK_PER_VALUE = 8  # that a layer writes
@@ -45,6 +46,14 @@ class Buckets:
     """This says what each bucket keeps of the Inputs, from the shortest bucket to the longest."""
     of_rows: Array
     """This has the first bucket that holds each row, in the order of the examples' rows."""
+
+
+class Group(NamedTuple):
+    """Holds the places of the rows that are predicted at the same lengths."""
+
+    lengths: Lengths
+    places: Array
+    batch_size: int
 
 
 class Bucketer:
@@ -82,12 +91,19 @@ class Bucketer:
         ]
         return Buckets(cuts, np.searchsorted(chosen, needed))
 
-    def enough_rows(self, lengths: Lengths) -> float:
-        """Returns how many rows of a bucket keep a CPU busy. For a small network, more are always better."""
-        if not self._is_large:
-            return math.inf
-        length = max((dict(lengths).get(name, full) for name, full in self._full.items()))
-        return int(max(1, WORK_PER_BATCH // (length * self._position_work)))
+    def groups(self, buckets: Buckets, batch_size: int, *, on_cpu: bool) -> list[Group]:
+        """Returns the rows to predict at each length. Shorter texts fill a large network's last batches."""
+        waiting, groups = np.argsort(-buckets.of_rows, kind="stable"), []
+        for number, lengths in reversed(list(enumerate(buckets.lengths))):
+            count, size = int((buckets.of_rows[waiting] == number).sum()), batch_size
+            if self._is_large and on_cpu:
+                length = max(dict(lengths).get(name, full) for name, full in self._full.items())
+                size = min(size, max(1, int(WORK_PER_BATCH // (length * self._position_work))))
+                count += -count % size if count > size else 0
+            if count:
+                groups.append(Group(lengths, waiting[:count], size))
+                waiting = waiting[count:]
+        return groups
 
     def _text_lengths(self, examples: Examples) -> Array:
         """Returns for each row how many positions reach to its last token, in the longest of its texts."""

@@ -23,7 +23,7 @@ from engine.limits import Limit, show_size
 from engine.train.batch_order import Lengths
 from engine.train.embedding_layer import embedding_layer
 from engine.train.examples import BATCH_SIZE, Examples
-from engine.train.length_buckets import Bucketer, may_pay
+from engine.train.length_buckets import Bucketer, Group, may_pay
 from engine.train.memory_budget import MIN_ROWS, arena_limit
 
 T = TypeVar("T")
@@ -95,10 +95,7 @@ class Predictor:
         if not len(rows) or batch_size < 1:
             raise EngineError("Prediction needs at least one row, and a batch size of at least 1.")
         results: dict[str, Array] = {}
-        for lengths, places in self._groups(examples, len(rows), layers):
-            size = batch_size
-            if (lengths or len(places) < len(rows)) and not self._session.backend.is_accelerator:
-                size = int(min(size, self._bucketer.enough_rows(lengths)))
+        for lengths, places, size in self._groups(examples, len(rows), batch_size, layers):
             for some, values in self._batches(examples, rows[places], size, layers, lengths):
                 for name, value in values.items():
                     if name not in results:
@@ -106,8 +103,8 @@ class Predictor:
                     results[name][places[some]] = value
         return results
 
-    def _groups(self, examples: Examples, count: int, layers: Sequence[str]) -> list[tuple[Lengths, Array]]:
-        """Returns each length bucket with the places of its rows, or else one group of all rows."""
+    def _groups(self, examples: Examples, count: int, batch_size: int, layers: Sequence[str]) -> list[Group]:
+        """Returns a group for each length bucket, or else one of all rows."""
         is_wanted = self._uses_buckets and may_pay(self.network, count * self._passes)
         if (
             is_wanted
@@ -115,9 +112,8 @@ class Predictor:
             and (buckets := self._bucketer.buckets(examples, self._passes))
             and self._keep_their_shapes(layers, buckets.lengths[0])
         ):
-            groups = ((each, np.flatnonzero(buckets.of_rows == n)) for n, each in enumerate(buckets.lengths))
-            return [(lengths, places) for lengths, places in groups if len(places)]
-        return [((), np.arange(count))]
+            return self._bucketer.groups(buckets, batch_size, on_cpu=not self._session.backend.is_accelerator)
+        return [Group((), np.arange(count), batch_size)]
 
     def _keep_their_shapes(self, layers: Sequence[str], lengths: Lengths) -> bool:
         """Returns whether the layers give as much for cut texts. One with a value for each token does not."""
