@@ -5,6 +5,7 @@ The buckets follow from the network and the data alone, so all backends, replica
 
 import itertools
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -78,8 +79,7 @@ class Bucketer:
         if self._position_work <= 0:
             return None
         is_fine = self._is_large and len(examples.row_numbers()) >= MIN_ROWS_FOR_FINE
-        offered = FINE_LENGTHS if is_fine else BUCKET_LENGTHS
-        steps = np.array([*(length for length in offered if length < self._max_length), self._max_length])
+        steps = bucket_steps(self._max_length, FINE_LENGTHS if is_fine else BUCKET_LENGTHS)
         needed = steps[np.searchsorted(steps, self._text_lengths(examples))]
         price = max(WORK_PER_COMPILE / passes, MIN_SAVED_SHARE * (len(needed) * self._row_work + other_work))
         price, count = (MIN_SAVED_WORK, MAX_FINE_BUCKETS) if self._is_large else (price, MAX_BUCKETS)
@@ -112,10 +112,20 @@ class Bucketer:
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             part = slice(start, start + _ROWS_AT_ONCE)
             for name, padding in self._padding.items():
-                is_real = examples.inputs[name][rows[part]] != padding
-                ends = np.where(is_real.any(1), self._full[name] - is_real[:, ::-1].argmax(1), 0)
+                ends = text_lengths(examples.inputs[name][rows[part]], padding)
                 lengths[part] = np.maximum(lengths[part], ends)
         return lengths
+
+
+def bucket_steps(full: int, offered: Iterable[int] = BUCKET_LENGTHS) -> Array:
+    """Returns the lengths that a bucket may have, up to that of the whole padded text."""
+    return np.array([*(length for length in offered if length < full), full])
+
+
+def text_lengths(tokens: Array, padding: int) -> Array:
+    """Returns for each row of tokens how many positions reach to the last that is not padding."""
+    is_real = tokens != padding
+    return np.where(is_real.any(1), tokens.shape[1] - is_real[:, ::-1].argmax(1), 0)
 
 
 def _row_work(network: Network, lengths: dict[str, int]) -> float:

@@ -79,9 +79,11 @@ def find_cut(network: Network, freeze: Sequence[str] = (), varying: Collection[s
 class Traced:
     """Traces a network's forward pass in a graph of its own, in the modes that its layers are in."""
 
-    def __init__(self, network: Network, rows: int = _TRACED_ROWS) -> None:
+    def __init__(
+        self, network: Network, rows: int = _TRACED_ROWS, lengths: Mapping[str, int] | None = None
+    ) -> None:
         with Graph().as_default() as self.graph:
-            self.feeds = dict(zip(network.inputs, network.placeholders(rows), strict=True))
+            self.feeds = dict(zip(network.inputs, network.placeholders(rows, lengths), strict=True))
             by_path = network.activations(*self.feeds.values())
         self.outputs = by_path.pop("")
         self.activations = {

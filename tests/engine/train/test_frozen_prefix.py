@@ -261,3 +261,25 @@ def test_a_prefix_is_known_by_its_ops_and_weights_alone():
     changed = [digest_of(*backbone(), *head(), change=name) for name in ("conv.weight", "norm.running_var")]
     assert len({usual, digest_of(*averaging, *head()), *changed}) == 4
     assert digest(np.zeros(5000)) != digest(np.eye(1, 5000, 2500)[0])
+
+
+@pytest.mark.parametrize("is_pooled", [True, False])
+def test_texts_lose_their_padding_only_where_their_features_are_the_same_without(is_pooled):
+    words = layer("words", "Embedding", num_embeddings=20, embedding_dim=300, padding_idx=0)
+    body, mean = frozen(words) + wide("a"), layer("mean", "Mean")
+    rest = [mean, *head()] if is_pooled else [linear("trained", 4), mean, *head()]
+    network = network_of(chain(layer("text", "Input", shape=[20], dtype="int64"), *body, *rest))
+    (prefix,) = find_cut(network).prefixes
+    lengths = np.array([3, 20, 9, 8, 1, 17, 16])
+    tokens = np.random.default_rng(0).integers(1, 20, (7, 20)) * (np.arange(20) < lengths[:, None])
+    extractor, rows = FeatureExtractor(network, prefix, open_backend("numpy", 1)), np.arange(7)
+    (features,) = extractor({"text": tokens}, rows)
+
+    weights = network.get_states()
+    hidden = np.tanh(weights["words.weight"][tokens] @ weights["a1.weight"].T + weights["a1.bias"])
+    expected = hidden @ weights["a3.weight"].T + weights["a3.bias"]
+    if is_pooled:
+        expected = np.stack([row[:length].mean(0) for row, length in zip(expected, lengths, strict=True)])
+    np.testing.assert_allclose(features, expected, atol=1e-5)
+    assert list(extractor._plans) == ([8, 16, 20] if is_pooled else [0])
+    assert extractor({"text": tokens[2::2]}, rows[2::2])[0].tobytes() == features[2::2].tobytes()
