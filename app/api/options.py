@@ -8,7 +8,9 @@ from app.api.common import INTERNAL_ROUTE, Bench, Reply, router_for
 from app.jobs.spec import PLAIN_CONFIGS, TYPED_CONFIGS
 from app.learning.effort import Effort
 from app.learning.tasks import TASKS, TaskName
+from app.pretrained.backbones import BackboneName
 from app.suggestions.suggesting import SuggestionRequest, suggestion_for
+from app.suggestions.tuning import Tuning
 from engine.fields import schema_of
 from engine.train.param_groups import ParamGroup
 
@@ -39,6 +41,16 @@ class JobOptions(Reply):
     augmentation: Json
 
 
+class Recommendation(Reply):
+    backbone: BackboneName = Field(description="Fetch it, and ask for a suggestion with it.")
+    title: str
+    reason: str
+    download_bytes: int = Field(description="What fetching it takes, unless it is on the server already.")
+    tuning: Tuning = Field(description="What would train, at the effort that was asked for.")
+    seconds: dict[Effort, int] = Field(description="About how long it trains at each effort.")
+    others: list[BackboneName] = Field(description="The other backbones that take this data.")
+
+
 class Suggestion(Reply):
     task: TaskName
     other_task: TaskName | None = Field(description="What it may be instead, where that is in doubt.")
@@ -48,6 +60,10 @@ class Suggestion(Reply):
     seconds: dict[Effort, int] = Field(description="About how long each effort trains on this CPU.")
     reasons: list[str]
     warnings: list[str]
+    tuning: Tuning | None = Field(description="With a `backbone`: what trains.")
+    recommended: Recommendation | None = Field(
+        description="Without a `backbone`, for text or photographs: the one that will do best."
+    )
 
 
 @router.get("/jobs/options", response_model=JobOptions, openapi_extra=INTERNAL_ROUTE)

@@ -19,6 +19,7 @@ from rich.table import Table
 from rich.text import Text
 
 from app.checkpoints.metadata import dump_metadata
+from app.cli.backbone import fetch_backbone
 from app.cli.documents import read_model, read_object
 from app.cli.options import option, with_limits
 from app.cli.strong_baseline import report_strong_baseline
@@ -35,6 +36,7 @@ from app.jobs.spec import JobSettings
 from app.learning.metrics import Baseline
 from app.learning.recipe_codec import dump_recipe
 from app.learning.uncertainty import unpacked
+from app.pretrained.backbones import BACKBONES
 from app.suggestions.suggesting import SuggestionRequest, suggestion_for
 from engine.backends import backend_for
 from engine.errors import EngineError
@@ -67,6 +69,15 @@ def train(
     exclude: Annotated[list[str] | None, option("exclude", "A column to leave out; may be repeated.")] = None,
     horizon: Annotated[int | None, option("horizon", "Forecast so many rows ahead.")] = None,
     effort: Annotated[str | None, option("effort", "With auto: quick, good or best.")] = None,
+    backbone: Annotated[
+        str | None, option("backbone", "With auto: a pretrained network to fetch and start from.")
+    ] = None,
+    tuning: Annotated[
+        str | None, option("tuning", "With a backbone: frozen, last_layers, whole or lora.")
+    ] = None,
+    backbones_dir: Annotated[
+        Path, option("backbones-dir", "Folder of pretrained weights, tried before the Hub.", file_okay=False)
+    ] = Path("backbones"),
     known: Annotated[
         list[str] | None, option("known", "A column that is known ahead; may be repeated.")
     ] = None,
@@ -107,8 +118,11 @@ def train(
     )
     flags |= _given(optimizer=_given(lr=lr) or None)
     options = {name: value for name, _, value in (each.partition("=") for each in read or ())}
-    if effort and model != SUGGESTED:
-        raise Refusal(f"`--effort` chooses a suggestion, so the model must be `{SUGGESTED}`.")
+    choices = _given(effort=effort, backbone=backbone, tuning=tuning)
+    if choices and model != SUGGESTED:
+        raise Refusal(f"`--{next(iter(choices))}` chooses a suggestion, so the model must be `{SUGGESTED}`.")
+    if tuning and not backbone:
+        raise Refusal("`--tuning` says which part of a backbone trains. Name one with `--backbone`.")
     # Flags override the job's file, which overrides a suggestion.
     _run(
         model,
@@ -116,7 +130,8 @@ def train(
         _merged(read_object(job) if job else {}, flags),
         options,
         out,
-        effort,
+        choices,
+        backbones_dir.expanduser().resolve(),
         compares=not skip_baseline,
     )
 
@@ -131,7 +146,8 @@ def _run(
     settings: Json,
     options: Json,
     out: Path,
-    effort: str | None,
+    choices: Json,
+    backbones_dir: Path,
     *,
     compares: bool,
 ) -> None:
@@ -146,17 +162,31 @@ def _run(
     with tempfile.TemporaryDirectory(prefix=".layersmith-", dir=out.parent) as name, _naming_flags():
         scratch, title = Path(name), Path(model).stem
         dataset = _imported(files, options, scratch, console)
+        fetched = None
         if graph is None:
             asked = {
                 key: value for key, value in settings["data"].items() if key in SuggestionRequest.model_fields
             }
-            suggestion = suggestion_for(dataset, _checked(SuggestionRequest, asked | _given(effort=effort)))
+            request = _checked(SuggestionRequest, asked | choices)
+            if request.backbone:
+                fetched = fetch_backbone(BACKBONES[request.backbone], backbones_dir, scratch, console)
+            suggestion = suggestion_for(dataset, request, fetched.start if fetched else None)
+            suggestion.job.pop("init_from", None)  # Its weights are at hand, and in no store.
             title, graph, settings = suggestion.template, suggestion.graph, _merged(suggestion.job, settings)
             console.print(f"Using the template {title}.", *suggestion.reasons)
-        resolved = resolve(_checked(JobSettings, settings), graph, dataset)
+            if better := suggestion.recommended:
+                console.print(
+                    f"`--backbone {better.backbone}` will probably do better. It downloads "
+                    f"{better.download_bytes >> 20} MB, and trains for about "
+                    f"{better.seconds[request.effort]:,} s."
+                )
+        earlier, parent, weights = (
+            (fetched.start.preprocessing, fetched.parent, fetched.weights) if fetched else (None, None, {})
+        )
+        resolved = resolve(_checked(JobSettings, settings), graph, dataset, earlier, parent=parent)
         _warn(console, resolved.warnings)
         assignment = Assignment(
-            resolved.settings, graph, resolved.recipe, scratch / "dataset", scratch, {}, {}
+            resolved.settings, graph, resolved.recipe, scratch / "dataset", scratch, weights, {}
         )
         outcome = _follow(assignment, resolved, console)
         if outcome.best is not None:

@@ -6,55 +6,55 @@ import unicodedata
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
 
 
-def _words(text: str) -> frozenset[str]:
+def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-YES = _words(
+YES = word_set(
     "1 +1 yes true positive pos present ja wahr oui vrai si sí sim verdadero vero waar tak ano evet да 是"
 )
-NO = _words(
+NO = word_set(
     "0 -1 no false negative neg absent none nein falsch nee non faux não nej falso onwaar nie ne нет 否"
 )
 # Alone, a letter may mean anything: `F` is female beside `M`.
 YES_BY_NO = {"n": "y", "f": "t"}
-NEGATIONS = _words("no not non didnot")
+NEGATIONS = word_set("no not non didnot")
 
-ID_WORDS = _words("id uid uuid guid identifier key")
-_CODE_WORDS = ID_WORDS | _words("code codigo codice zip zipcode postcode plz postleitzahl cep sku")
-_THINGS = _words(
+ID_WORDS = word_set("id uid uuid guid identifier key")
+_CODE_WORDS = ID_WORDS | word_set("code codigo codice zip zipcode postcode plz postleitzahl cep sku")
+_THINGS = word_set(
     "shop store branch customer client user account member item product seller vendor merchant supplier "
     "patient filiale laden kunde kunden konto artikel produkt lieferant magasin boutique produit fournisseur "
     "tienda sucursal cliente producto usuario proveedor negozio prodotto loja produto winkel klant"
 )
-CLASS_WORDS = _words(
+CLASS_WORDS = word_set(
     "class label category type kind species variety cultivar digit code group cluster segment status"
 )
-QUANTITY_WORDS = _words(
+QUANTITY_WORDS = word_set(
     "count counts cnt num qty quantity amount total sum units sold sales price cost age years days hours "
     "minutes duration visits orders claims goals children rooms bedrooms rating stars score quality points"
 )
 CALENDAR_WORDS = {
-    "year": _words("year yr yyyy jahr annee ano anno jaar rok год 年"),
-    "quarter": _words("quarter qtr quartal trimestre kwartaal квартал"),
-    "month": _words("month mon mo mnth mm monat mois mes mese maand месяц 月"),
-    "week": _words("week wk woche kw semaine semana settimana неделя"),
-    "day": _words("day dd doy tag jour dia giorno dag день 日"),
+    "year": word_set("year yr yyyy jahr annee ano anno jaar rok год 年"),
+    "quarter": word_set("quarter qtr quartal trimestre kwartaal квартал"),
+    "month": word_set("month mon mo mnth mm monat mois mes mese maand месяц 月"),
+    "week": word_set("week wk woche kw semaine semana settimana неделя"),
+    "day": word_set("day dd doy tag jour dia giorno dag день 日"),
 }
-TIME_WORDS = CALENDAR_WORDS["year"] | _words(
+TIME_WORDS = CALENDAR_WORDS["year"] | word_set(
     "date time timestamp ts unix period step t datum zeit periode temps fecha tiempo periodo дата время"
 )
 CYCLE_WORDS = frozenset().union(*CALENDAR_WORDS.values()) - TIME_WORDS
-HOUR_WORDS = _words("h hr hh he hour hours time stunde uhrzeit zeit heure hora ora uur")
-MINUTE_WORDS = _words("min mm minute minutes minuto")
-EVENT_WORDS = _words("epoch created updated recorded logged at when utc")
-SLOT_WORDS = _words("season half weekday slot shift")
-PLANNED_WORDS = _words(
+HOUR_WORDS = word_set("h hr hh he hour hours time stunde uhrzeit zeit heure hora ora uur")
+MINUTE_WORDS = word_set("min mm minute minutes minuto")
+EVENT_WORDS = word_set("epoch created updated recorded logged at when utc")
+SLOT_WORDS = word_set("season half weekday slot shift")
+PLANNED_WORDS = word_set(
     "promo promos promotion promotions onpromotion promoted discount campaign holiday holidays workingday "
     "workday weekend planned scheduled aktion rabatt feiertag ferien ferie vacances festivo feriado promocion"
 )
-OPENING_WORDS = _words("open opened opening closed geoffnet geschlossen ouvert ferme abierto cerrado")
-LIFE_WORDS = _words("birth birthday birthdate born dob founded built")
+OPENING_WORDS = word_set("open opened opening closed geoffnet geschlossen ouvert ferme abierto cerrado")
+LIFE_WORDS = word_set("birth birthday birthdate born dob founded built")
 
 
 def name_words(name: str) -> set[str]:

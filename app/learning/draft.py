@@ -21,6 +21,10 @@ IMAGE_SIDE = 64  # Trains in minutes on a laptop. Larger images pay only with pr
 SMALL_IMAGE_SIDE = 32
 
 
+def is_small_and_grey(images: Column) -> bool:
+    return max(images.shape[-2:]) <= SMALL_IMAGE_SIDE and (images.shape[0] == 1 or len(images.shape) == 2)
+
+
 @dataclass
 class JobDraft:
     dataset: Dataset
@@ -90,7 +94,7 @@ class JobDraft:
             reason = "One branch looks at the image, and another at the rest of the row."
             self.use("picture-and-table", reason, lr=3e-3, steps=1000, epochs=range(3, 30), batch=32)
             inputs["features"] = others
-        elif max(first.shape[-2:]) <= SMALL_IMAGE_SIDE and (first.shape[0] == 1 or len(first.shape) == 2):
+        elif is_small_and_grey(first):
             reason = "A small CNN suits small grey images."
             self.use("small-cnn", reason, lr=3e-3, steps=3000, epochs=range(3, 20))
         else:

@@ -4,6 +4,8 @@ import math
 
 from app.common.processor_speed import multiply_adds_per_second, useful_cores
 from app.learning.draft import Json
+from app.learning.effort import Effort
+from app.suggestions.tuning import Tuning, Workload
 from engine.document.report import Report
 
 # What things cost, in multiply-adds at full speed. They were fitted to the templates' measured jobs.
@@ -12,18 +14,27 @@ _PER_ACTIVATION_BYTE = 4
 _PER_PARAMETER = 40
 _PER_EPOCH = 5e8
 _PER_JOB = 4e10
+_PER_BACKBONE_MULTIPLY_ADD = 1.3
+_PER_LOADED_WEIGHT = 5000
+_PER_TUNING = 5e11  # for compiling its steps
 
 
-def training_seconds(job: Json, report: Report, rows: int, *, is_frozen: bool) -> int:
-    """Returns about how long a job takes on so many training rows, of a network with this report.
-
-    If all but its head `is_frozen`, each row passes through it once, forward.
-    """
+def training_seconds(job: Json, report: Report, rows: int) -> int:
+    """Returns about how long a job takes on so many training rows, of a network with this report."""
     members, batch = job.get("folds", 1), job["batch_size"]
-    parameters = sum(each.size for layer in report.layers for each in layer.parameters if each.trainable)
     row = _PER_MULTIPLY_ADD * report.multiply_adds + _PER_ACTIVATION_BYTE * report.activation_bytes
     own_rows = rows * (1 - 1 / members) if members > 1 and "time" not in job["data"] else rows
-    epoch = members * (own_rows * row + math.ceil(own_rows / batch) * _PER_PARAMETER * parameters)
-    shared = rows * row / _PER_MULTIPLY_ADD if is_frozen else job["epochs"] * epoch
-    work: float = _PER_JOB + job["epochs"] * _PER_EPOCH + shared / useful_cores()
-    return math.ceil(work / multiply_adds_per_second())
+    epoch = members * (own_rows * row + math.ceil(own_rows / batch) * _PER_PARAMETER * report.parameter_count)
+    return _seconds(job["epochs"] * _PER_EPOCH, job["epochs"] * epoch)
+
+
+def tuning_seconds(workload: Workload, tuning: Tuning, effort: Effort) -> int:
+    """Returns about how long a suggested job with a backbone takes, whether or not that is fetched."""
+    epochs, weights = workload.epochs(tuning, effort), workload.backbone.parameter_count
+    serial = epochs * _PER_EPOCH + weights * _PER_LOADED_WEIGHT + (0 if tuning == "frozen" else _PER_TUNING)
+    return _seconds(serial, _PER_BACKBONE_MULTIPLY_ADD * workload.work(tuning, epochs))
+
+
+def _seconds(serial: float, shared: float) -> int:
+    """Returns the time of a job that has this work for one core, and this work for all."""
+    return math.ceil((_PER_JOB + serial + shared / useful_cores()) / multiply_adds_per_second())

@@ -11,18 +11,22 @@ from app.common.schema import Id
 from app.data.dataset import Column, Dataset
 from app.data.findings import findings
 from app.errors import Refusal, listing
-from app.jobs.resolve import FitCache, resolve
+from app.jobs.resolve import FitCache, ResolvedJob, resolve
 from app.jobs.spec import JobSettings
 from app.learning.draft import JobDraft, Json
 from app.learning.effort import Effort
+from app.learning.preprocessing import Preprocessing
 from app.learning.spec import ColumnNames, JobData, StepCount, TaskSpec, listed
 from app.learning.task_inference import columns_of, task_of
 from app.learning.tasks import Task
 from app.learning.tasks.implied import implied_task
-from app.pretrained.backbones import HEAD_LEARNING_RATE, IMAGE_SIZE, Backbone, BackboneName, StoredBackbone
-from app.suggestions.duration import training_seconds
+from app.pretrained.backbones import BACKBONES, BackboneName, StoredBackbone
+from app.suggestions.backbone_choice import best_backbone, branch_for
+from app.suggestions.backbone_proposal import propose_backbone, settle_job
+from app.suggestions.duration import training_seconds, tuning_seconds
 from app.suggestions.series import find_series
-from app.suggestions.validation import hold_out_more, split_by_time
+from app.suggestions.tuning import Tuning, Workload
+from app.suggestions.validation import hold_out_little, hold_out_more, split_by_time
 from engine.document import setup
 
 
@@ -38,7 +42,23 @@ class SuggestionRequest(TaskSpec):
     known: str | list[str] | None = Field(
         None, description="For a forecast: columns that are known ahead. Found by default; `[]` means none."
     )
-    backbone: BackboneName | None = Field(None, description="For images: a fetched one to start from.")
+    backbone: BackboneName | None = Field(
+        None, description="For text or images: a fetched one to start from."
+    )
+    tuning: Tuning | None = Field(
+        None, description="What trains with a backbone. By default it follows from the data and the effort."
+    )
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    backbone: BackboneName
+    title: str
+    reason: str
+    download_bytes: int
+    tuning: Tuning
+    seconds: dict[Effort, int]
+    others: list[BackboneName]
 
 
 @dataclass(frozen=True)
@@ -51,6 +71,8 @@ class Suggestion:
     seconds: dict[Effort, int]
     reasons: list[str]
     warnings: list[str]
+    tuning: Tuning | None
+    recommended: Recommendation | None
 
 
 def suggestion_for(
@@ -60,7 +82,7 @@ def suggestion_for(
     memo: Memo | None = None,
 ) -> Suggestion:
     """Returns a suggestion that has passed every check that a job does."""
-    data = request.model_dump(exclude={"backbone", "effort"}, exclude_defaults=True)
+    data = request.model_dump(exclude={"backbone", "effort", "tuning"}, exclude_defaults=True)
     task = task_of(dataset, request, JobData(**data))
     draft = JobDraft(dataset, data | {"task": task.task})
     other_task = _other_task(draft, task) if task.is_per_row else None
@@ -69,46 +91,93 @@ def suggestion_for(
     time = draft.data.get("time") if task.is_timed else request.time
     needed = {time, *listed(draft.data.get("series")), *listed(draft.data.get("known"))}
     columns = _useful_columns(draft, task, needed)
-    drafts = {effort: _proposed(draft, effort, task, columns, start) for effort in get_args(Effort)}
-    draft = drafts[request.effort]
-    graph = draft.graph
-    job, done = {"data": draft.data, **draft.job}, FitCache(memo=memo or Memo())
-    earlier = start.preprocessing if start else None
-    resolved = resolve(JobSettings(**job), graph, dataset, earlier, done)
     if start:
-        job["init_from"] = start.job["init_from"]
+        return _with_backbone(draft, task, other_task, columns, request, start, memo)
+    drafts = {effort: _proposed(draft, effort, task, columns) for effort in get_args(Effort)}
+    recommended = _recommendation(draft, columns, request) if task.is_per_row else None
+    draft = drafts[request.effort]
+    job, resolved, rows = _checked_job(draft, None, memo)
+    seconds = {
+        effort: training_seconds(
+            {"data": each.data, **each.job}, setup(each.graph, {}, resolved.recipe.binding).report, rows
+        )
+        for effort, each in drafts.items()
+    }
+    told = draft.reasons, resolved.warnings
+    return Suggestion(
+        task.task, other_task, draft.template, draft.graph, job, seconds, *told, None, recommended
+    )
+
+
+def _proposed(common: JobDraft, effort: Effort, task: type[Task], columns: list[Column]) -> JobDraft:
+    """Returns a copy of the draft with a network and a job for this effort."""
+    draft = replace(common, effort=effort, data=deepcopy(common.data), job={}, reasons=list(common.reasons))
+    task.propose(draft, columns)
+    if not task.is_timed:
+        hold_out_more(draft)
+    return draft
+
+
+def _with_backbone(
+    draft: JobDraft,
+    task: type[Task],
+    other_task: str | None,
+    columns: list[Column],
+    request: SuggestionRequest,
+    start: StoredBackbone,
+    memo: Memo | None,
+) -> Suggestion:
+    backbone, draft = start.backbone, replace(draft, effort=request.effort)
+    if not task.is_per_row or not (branch := branch_for(draft, columns, backbone.takes)):
+        raise Refusal(
+            f"{backbone.title} takes a column of {backbone.takes}s, and gives classes or numbers for each "
+            f"whole {backbone.takes}. Leave `backbone` out for other data and tasks."
+        )
+    workload = Workload.of(backbone, draft.rows, branch.text)
+    tuning, seconds = _tuning_and_seconds(workload, request)
+    propose_backbone(draft, branch, workload, tuning)
+    (hold_out_little if tuning == "frozen" else hold_out_more)(draft)
+    job, resolved, rows = _checked_job(draft, start.preprocessing, memo)
+    settle_job(job, tuning, rows, resolved.settings.loss)
+    job["init_from"] = start.job["init_from"]
+    told = draft.reasons, resolved.warnings
+    return Suggestion(task.task, other_task, draft.template, draft.graph, job, seconds, *told, tuning, None)
+
+
+def _recommendation(
+    draft: JobDraft, columns: list[Column], request: SuggestionRequest
+) -> Recommendation | None:
+    if not (best := best_backbone(draft, columns, request.tuning)):
+        return None
+    backbone, branch, reason = best
+    tuning, seconds = _tuning_and_seconds(Workload.of(backbone, draft.rows, branch.text), request)
+    others = [
+        each.name for each in BACKBONES.values() if each.takes == backbone.takes and each is not backbone
+    ]
+    return Recommendation(
+        backbone.name, backbone.title, reason, backbone.download_bytes, tuning, seconds, others
+    )
+
+
+def _tuning_and_seconds(workload: Workload, request: SuggestionRequest) -> tuple[Tuning, dict[Effort, int]]:
+    """Returns what trains at the effort that is asked for, and the time that each effort takes."""
+    tunings = {effort: request.tuning or workload.best_tuning(effort) for effort in get_args(Effort)}
+    seconds = {effort: tuning_seconds(workload, tuning, effort) for effort, tuning in tunings.items()}
+    return tunings[request.effort], seconds
+
+
+def _checked_job(
+    draft: JobDraft, earlier: Preprocessing | None, memo: Memo | None
+) -> tuple[Json, ResolvedJob, int]:
+    """Returns the draft's job with its classes and monitor, what it resolves to, and its training rows."""
+    job, done = {"data": draft.data, **draft.job}, FitCache(memo=memo or Memo())
+    resolved = resolve(JobSettings(**job), draft.graph, draft.dataset, earlier, done)
     assert resolved.recipe.preprocessing is not None and done.fitted is not None
     (target,) = resolved.recipe.preprocessing.targets.values()
     _settle_classes(draft, target)
     monitor = target.monitor(done.fitted.validation)
     job["monitor"] = target.steadier(monitor) if "folds" in job else monitor
-    rows, binding = len(done.fitted.training), resolved.recipe.binding
-    seconds = {
-        effort: training_seconds(
-            {"data": each.data, **each.job},
-            setup(each.graph, {}, binding).report,
-            rows,
-            is_frozen=start is not None,
-        )
-        for effort, each in drafts.items()
-    }
-    return Suggestion(
-        task.task, other_task, draft.template, graph, job, seconds, draft.reasons, resolved.warnings
-    )
-
-
-def _proposed(
-    common: JobDraft, effort: Effort, task: type[Task], columns: list[Column], start: StoredBackbone | None
-) -> JobDraft:
-    """Returns a copy of the draft with a network and a job for this effort."""
-    draft = replace(common, effort=effort, data=deepcopy(common.data), job={}, reasons=list(common.reasons))
-    if start:
-        _use_backbone(draft, task, start.backbone, columns)
-    else:
-        task.propose(draft, columns)
-    if not task.is_timed:
-        hold_out_more(draft)
-    return draft
+    return job, resolved, len(done.fitted.training)
 
 
 def _useful_columns(draft: JobDraft, task: type[Task], needed: set[str | None]) -> list[Column]:
@@ -155,24 +224,3 @@ def _settle_classes(draft: JobDraft, target: Task) -> None:
         draft.reasons.append(
             "Rare classes are chosen from a lower probability. The probabilities keep to the real rates."
         )
-
-
-def _use_backbone(draft: JobDraft, task: type[Task], backbone: Backbone, columns: list[Column]) -> None:
-    """Sets the draft up to train a new head on the backbone."""
-    image = next((each for each in columns if each.type == "image"), None)
-    if image is None or not task.is_per_row:
-        raise Refusal(
-            f"{backbone.title} takes a column of images, and gives classes or numbers for each whole "
-            "image. Leave `backbone` out for other data and tasks."
-        )
-    reason = f"{backbone.title} has learnt from ImageNet and is frozen, so only its new head trains."
-    draft.use_template(backbone.name, reason, backbone.with_new_head())
-    draft.train_for(lr=HEAD_LEARNING_RATE, steps=160, epochs=range(2, 20), batch=32)
-    draft.data["inputs"] = {"image": [image.name]}
-    draft.reasons += [
-        f"Images are prepared as in its own training, at {IMAGE_SIZE}×{IMAGE_SIZE}. "
-        "Each passes through it only once.",
-        "To tune it further, unfreeze its last layers and lower the learning rate to about 0.0003.",
-    ]
-    if unused := [each.name for each in columns if each is not image]:
-        draft.reasons.append(f"It has no Input for {listing(unused)}.")

@@ -14,6 +14,17 @@ from app.learning.tasks import Task
 WANTED_VALIDATION_ROWS = 40
 MIN_VALIDATION, MAX_VALIDATION = 0.1, 0.25
 
+_MIN_HEAD_VALIDATION = 0.05
+_SCARCE_ROWS = 2000
+
+
+def hold_out_little(draft: JobDraft) -> None:
+    """Holds out few rows from a head that trains alone, which needs them only to be scored."""
+    share = _share(draft, _MIN_HEAD_VALIDATION, MIN_VALIDATION)
+    if share < MIN_VALIDATION and draft.rows < _SCARCE_ROWS and "validation" not in draft.dataset.splits:
+        draft.data["validation"] = share
+        draft.reasons.append(f"There are few rows to learn from, so only {share:.0%} of them are held out.")
+
 
 def hold_out_more(draft: JobDraft) -> None:
     """Holds out more of a small dataset, unless its folds hold out every row."""
@@ -27,10 +38,8 @@ def hold_out_more(draft: JobDraft) -> None:
         draft.reasons.append(f"There are few rows, so {share:.0%} of them are held out.")
 
 
-def _share(draft: JobDraft) -> float:
-    return (
-        round(float(np.clip(WANTED_VALIDATION_ROWS / draft.rows, MIN_VALIDATION, MAX_VALIDATION)) * 20) / 20
-    )
+def _share(draft: JobDraft, least: float = MIN_VALIDATION, most: float = MAX_VALIDATION) -> float:
+    return round(float(np.clip(WANTED_VALIDATION_ROWS / draft.rows, least, most)) * 20) / 20
 
 
 def split_by_time(draft: JobDraft, task: type[Task]) -> None:

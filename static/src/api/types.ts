@@ -32,6 +32,7 @@ export type Preview = Schemas["TablePreview"];
 export type Signature = Reply<"/api/checkpoints/{ref}/signature">;
 
 export type SuggestionRequest = Schemas["SuggestionRequest"];
+export type Recommendation = Schemas["Recommendation"];
 export type TableOptions = Omit<Schemas["Retype"], "name" | "wait">;
 export type Sample = Schemas["Sample"];
 export type Template = Schemas["Template"];

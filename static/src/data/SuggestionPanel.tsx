@@ -7,19 +7,20 @@ import { suggestionQuery, templatesQuery } from "../api/queries";
 import type { Dataset, SuggestionRequest } from "../api/types";
 import { BLANK, useNewModel } from "../home/newModel";
 import { Backbones } from "../pretrained/Backbones";
-import { startWithData } from "../pretrained/starting";
+import { StartRecommended, TUNINGS, type Tuning, TuningField } from "../pretrained/Recommended";
+import { type Backbone, startWithData } from "../pretrained/starting";
 import { useAddressQuery } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
 import { ActionButton } from "../shell/Form";
 import { FaultScope, useFaults } from "../shell/faults";
-import { counted } from "../shell/format";
+import { counted, formatDuration } from "../shell/format";
 import { Message, Warnings } from "../shell/Message";
 import { Section } from "../shell/Page";
 import { Refusals } from "../shell/refusals";
 import { Failure, Waiting } from "../shell/states";
 import { type Task, taskView } from "../tasks/registry";
 import type { Setup } from "../training/setup";
-import { columnsOfType, listed } from "./columns";
+import { listed } from "./columns";
 import { columnNames } from "./describe";
 import { EFFORTS, type Effort, EffortField } from "./EffortField";
 import { COLUMN_PICKER, type TargetChoice, TargetFields, TimingFields } from "./TargetFields";
@@ -48,6 +49,7 @@ export function SuggestionPanel({
   const candidates = columnNames(dataset).filter((name) => !listed(choice.target).includes(name));
   const exclude = address.getAll("exclude").filter((name) => candidates.includes(name));
   const effort = EFFORTS.find((each) => each === address.get("effort"));
+  const tuning = TUNINGS.find((each) => each === address.get("tuning"));
   const { faults, report } = useFaults();
   const request = {
     dataset_id: dataset.id,
@@ -55,6 +57,7 @@ export function SuggestionPanel({
     ...(isTimed && timing),
     ...(exclude.length > 0 && { exclude }),
     ...(effort && { effort }),
+    ...(tuning && { tuning }),
   };
   const proposed = useQuery({ ...suggestionQuery(request), enabled: hasTarget });
   return (
@@ -101,6 +104,7 @@ export function SuggestionPanel({
           request={request}
           onTask={(task) => onChoose({ ...choice, task })}
           onEffort={(effort) => change({ effort })}
+          onTuning={(tuning) => change({ tuning })}
         />
       ) : (
         <Text size="xs" c="dimmed">
@@ -116,25 +120,19 @@ function describeJob({ epochs = 0, batch_size, optimizer, folds }: Setup): strin
   return `${members}${counted(epochs, "epoch")} of ${optimizer?.type}, in batches of ${batch_size}`;
 }
 
-function suitsBackbone(dataset: Dataset, { data }: Setup): boolean {
-  const fed = Object.values(data?.inputs ?? {}).flat();
-  return (
-    !!taskView(data?.task).suitsBackbone && columnsOfType(dataset, "image").some((name) => fed.includes(name))
-  );
-}
-
 interface SuggestionCardProps {
   dataset: Dataset;
   request: SuggestionRequest;
   onTask: (task: Task) => void;
   onEffort: (effort: Effort) => void;
+  onTuning: (tuning?: Tuning) => void;
 }
 
-function SuggestionCard({ dataset, request, onTask, onEffort }: SuggestionCardProps) {
+function SuggestionCard({ dataset, request, onTask, onEffort, onTuning }: SuggestionCardProps) {
   const { data: suggestion, error } = useQuery(suggestionQuery(request));
   const templates = useQuery(templatesQuery).data ?? [];
   const creation = useNewModel();
-  const { effort = "good", ...data } = request;
+  const { effort = "good", tuning, ...data } = request;
   const name = [dataset.name, listed(request.target).join(", ")].filter(Boolean).join(": ").slice(0, 200);
   const others = (
     <Menu width={300}>
@@ -178,17 +176,19 @@ function SuggestionCard({ dataset, request, onTask, onEffort }: SuggestionCardPr
       </Stack>
     );
   }
-  const { task, other_task, template, graph, job, seconds, reasons, warnings } = suggestion;
+  const { task, other_task, template, graph, job, seconds, reasons, warnings, recommended } = suggestion;
+  const title = templates.find((one) => one.name === template)?.title ?? template;
+  const startFrom = (backbone: Backbone) => startWithData(name, request, backbone);
   return (
     <Stack gap="xs" mt={4} pt="xs" style={{ borderTop: "1px solid var(--line)" }}>
       <Group gap={4} wrap="nowrap">
         <Text size="sm" fw={600} flex={1}>
-          {templates.find((one) => one.name === template)?.title ?? template}
+          {recommended ? `Pretrained ${recommended.title}` : title}
         </Text>
         <CopyCurl request={{ method: "POST", path: "/suggestions", body: request }} />
       </Group>
       <Text size="xs" mt={-10}>
-        {describeJob(job)}
+        {recommended ? <Message text={recommended.reason} /> : describeJob(job)}
       </Text>
       <Text size="xs">
         {taskView(task).label}.{" "}
@@ -198,9 +198,32 @@ function SuggestionCard({ dataset, request, onTask, onEffort }: SuggestionCardPr
           </Anchor>
         )}
       </Text>
-      <EffortField effort={effort} seconds={seconds} onChange={onEffort} />
+      <EffortField effort={effort} seconds={recommended?.seconds ?? seconds} onChange={onEffort} />
+      {recommended && (
+        <>
+          <TuningField asked={tuning} used={recommended.tuning} onChange={onTuning} />
+          <StartRecommended recommended={recommended} onReady={startFrom} />
+          {recommended.others.length > 0 && (
+            <details>
+              <Text component="summary" size="xs">
+                Other pretrained networks
+              </Text>
+              <Stack gap={6} mt={6}>
+                <Backbones only={recommended.others} onReady={startFrom} />
+              </Stack>
+            </details>
+          )}
+          <Stack gap={4} mt="xs">
+            <h3 className="eyebrow">Or train from scratch</h3>
+            <Text size="xs">
+              {title}: {describeJob(job)}. About {formatDuration(seconds[effort] ?? 0)}.
+            </Text>
+          </Stack>
+        </>
+      )}
       <ActionButton
         size="sm"
+        variant={recommended ? "default" : undefined}
         rightSection={<IconArrowRight size={14} />}
         loading={creation.isPending}
         onClick={() => creation.mutate({ name, graph, setup: job })}
@@ -208,15 +231,6 @@ function SuggestionCard({ dataset, request, onTask, onEffort }: SuggestionCardPr
         Open in the editor
       </ActionButton>
       {others}
-      {suitsBackbone(dataset, job) && (
-        <Stack gap={6}>
-          <h3 className="eyebrow">Or start from a pretrained network</h3>
-          <Text size="xs" c="dimmed">
-            It already knows photographs, so a new head learns yours from far fewer.
-          </Text>
-          <Backbones onReady={(backbone) => startWithData(name, request, backbone)} />
-        </Stack>
-      )}
       <List size="xs" spacing={4} c="dimmed" pl={14} style={{ overflowWrap: "anywhere" }}>
         {reasons.map((reason) => (
           <li key={reason}>

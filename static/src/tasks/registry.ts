@@ -16,8 +16,6 @@ export interface TaskView {
   takesSeveral?: boolean;
   /** Tells whether the samples are windows of a series. */
   isTimed?: boolean;
-  /** Tells whether the task gives a few classes or numbers for a whole image. */
-  suitsBackbone?: boolean;
   /** Says whether a row gets one class or any number of labels, and so is right or wrong. */
   chooses?: "class" | "label";
 

@@ -10,7 +10,6 @@ export const view: TaskView = {
   label: "Classification",
   about: "One class for each row.",
   order: 1,
-  suitsBackbone: true,
   hasMap: true,
   chooses: "class",
   headline: ({ label }) => label,

@@ -11,7 +11,6 @@ export const view: TaskView = {
   about: "Any number of labels for each row.",
   order: 3,
   takesSeveral: true,
-  suitsBackbone: true,
   hasMap: true,
   chooses: "label",
   headline: ({ labels }) => labels?.join(", ") || "No label",

@@ -51,7 +51,6 @@ export const view: TaskView = {
   about: "A number, or several.",
   order: 2,
   takesSeveral: true,
-  suitsBackbone: true,
   hasMap: true,
   headline: loneValue,
   Answer: Estimates,
