@@ -9,8 +9,8 @@ from app import __version__
 from app.api.common import Bench, Page, PageQuery, Paging, Reply, router_for
 from app.api.reports import Report
 from app.common.schema import Strict
-from app.jobs.preview import recipe_with_data, report_with_data
-from app.jobs.spec import Args, BatchSize
+from app.jobs.preview import Start, recipe_with_data, report_with_data
+from app.jobs.spec import Args, BatchSize, InitFrom
 from app.learning.recipe import Recipe, invalid_model_refusal
 from app.learning.spec import JobData
 from engine.document import catalogue, setup, templates
@@ -58,6 +58,7 @@ class SourceRequest(Strict):
     graph: Any
     data: JobData | None = None
     loss: dict[str, Any] | None = Field(None, description="The job's, which may ask for one logit.")
+    init_from: InitFrom | None = Field(None, description="The job's, whose tokenizer the data would get.")
     args: Args = Field({})
 
 
@@ -96,8 +97,9 @@ def validate(bench: Bench, request: ValidateRequest) -> Any:
     """Shapes, parameters and problems. A faulty graph, or data that does not suit it, still gets 200."""
     if request.data is None:
         return setup(request.graph, request.args, batch_size=request.batch_size).report.to_json()
+    start = Start.of(bench.store, request.init_from)
     return report_with_data(
-        request.graph, request.args, request.batch_size, bench.library, request.data, request.loss
+        request.graph, request.args, request.batch_size, bench.library, request.data, request.loss, start
     )
 
 
@@ -106,7 +108,8 @@ def write_source(bench: Bench, request: SourceRequest) -> Any:
     """Returns a graph as code. A faulty one gets 422, with its problems."""
     graph, recipe = request.graph, Recipe(request.args)
     if request.data is not None:
-        recipe = recipe_with_data(graph, request.args, bench.library, request.data, request.loss)
+        start = Start.of(bench.store, request.init_from)
+        recipe = recipe_with_data(graph, request.args, bench.library, request.data, request.loss, start)
     if not (report := setup(graph, recipe.args, recipe.binding).report).valid:
         raise invalid_model_refusal(report.to_json())
     return {"pytorch": pytorch_source(without_lora(graph), recipe.args, recipe.binding).text}

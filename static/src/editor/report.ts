@@ -34,11 +34,14 @@ export function textOf(graph: Graph): string {
   return texts.get(graph) as string;
 }
 
-type JobContext = Pick<Setup, "batch_size" | "loss"> & { data: JobData | undefined };
+type JobContext = Pick<Setup, "batch_size" | "loss" | "init_from"> & { data: JobData | undefined };
 
-/** Returns what bears on the shapes. Of a loss, that is its type alone: one for yes and no takes a single output. */
-export function shaping(data: JobData | undefined, loss: Setup["loss"]) {
-  return { data, loss: data && loss?.type ? { type: loss.type } : undefined };
+/**
+ * Returns what bears on the shapes. Of a loss, that is its type alone: one for yes and no takes a single output.
+ * The starting checkpoint brings its tokenizer.
+ */
+export function shaping(data: JobData | undefined, { loss, init_from }: Setup) {
+  return { data, loss: data && loss?.type ? { type: loss.type } : undefined, init_from: data && init_from };
 }
 
 function checkQuery(text: string, job: JobContext) {
@@ -64,9 +67,9 @@ function useHeadStart(job: JobContext): void {
 }
 
 /** Returns the canvas's report. An edit is sent at once, or the last of those that gather while a report is awaited. */
-export function useLiveCheck(data: JobData | undefined, { batch_size, loss }: Setup): Check {
+export function useLiveCheck(data: JobData | undefined, setup: Setup): Check {
   const latest = textOf(useGraph());
-  const job = { batch_size, ...shaping(data, loss) };
+  const job = { batch_size: setup.batch_size, ...shaping(data, setup) };
   const { path, block } = useScope();
   const [asked, setAsked] = useState(latest);
   useHeadStart(job);
@@ -88,8 +91,8 @@ export function useLiveCheck(data: JobData | undefined, { batch_size, loss }: Se
  * Returns the report on another document, such as an old version, with the chosen data bound as it is on the
  * canvas.
  */
-export function useCheckOf(graph: Graph, data: JobData | undefined, { batch_size, loss }: Setup) {
-  return useQuery(checkQuery(textOf(graph), { batch_size, ...shaping(data, loss) }));
+export function useCheckOf(graph: Graph, data: JobData | undefined, setup: Setup) {
+  return useQuery(checkQuery(textOf(graph), { batch_size: setup.batch_size, ...shaping(data, setup) }));
 }
 
 export const CheckContext = createContext<Check | null>(null);

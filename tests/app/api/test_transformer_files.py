@@ -57,6 +57,23 @@ def outputs(api, ref, name, takes="text"):
     return api.post(f"/checkpoints/{ref}/embed", {"rows": rows, "layer": name})["embeddings"]
 
 
+def test_the_report_on_data_has_the_vocabulary_of_the_starting_checkpoint(api, tmp_path):
+    model = save_tiny(tmp_path, "gpt2")
+    made = imported(api, tmp_path)
+    rows = "".join(f"word{number} and word{number + 1} again,{CLASSES[number % 3]}\n" for number in range(40))
+    data = {"dataset_id": api.dataset(("rows.csv", f"note,y\n{rows}".encode()))["id"], "target": "y"}
+    graph = api.get(f"/models/{made['checkpoint']['model_id']}")["graph"]
+
+    def vocabulary(checkpoint):
+        report = api.post(
+            "/validate", {"graph": graph, "data": data, "init_from": {"checkpoint": checkpoint}}
+        )
+        (words,) = (each for each in report["layers"] if each["path"] == "embeddings.words")
+        return words["parameters"] and words["parameters"][0]["shape"][0]
+
+    assert vocabulary(made["checkpoint"]["id"]) == model.config.vocab_size != vocabulary("deleted")
+
+
 CASES = [(family, has_head) for family in ARCHITECTURES for has_head in (True, False)]
 QUICK = [("roberta", True), ("gpt2", False), ("dinov2", True)]
 

@@ -4,12 +4,15 @@ import subprocess
 import sys
 
 import pytest
+import safetensors.numpy
 
 from app.cli.documents import read_model
 from app.errors import Refusal
 from app.jobs.messages import format_metric
 from tests.app.conftest import PETS
 from tests.support.data import assert_identical, noisy_model
+from tests.support.hub import SMALL, seeded_file
+from tests.support.images import png, zipped
 from tests.support.server import ROOT
 
 
@@ -107,3 +110,17 @@ def test_a_profile_lists_the_layers_and_the_slowest_kernels():
     assert sum(shares.values()) == pytest.approx(100, abs=0.5)
     slowest = [float(word.rstrip("%")) for row in kernels[1:] for word in row.split() if word.endswith("%")]
     assert (len(slowest), slowest) == (3, sorted(slowest, reverse=True))
+
+
+@pytest.mark.full
+def test_a_backbone_gives_its_weights_to_the_suggested_network(api, tmp_path):
+    (tmp_path / f"{SMALL}.safetensors").write_bytes(seeded_file())
+    name, content = zipped({f"{'ab'[seed % 2]}/{seed}.png": png(seed) for seed in range(12)})
+    (tmp_path / name).write_bytes(content)
+    options = ["--backbone", SMALL, "--backbones-dir", tmp_path, "--target", "label", "--epochs", "2"]
+    out = tmp_path / "pets.safetensors"
+    run([sys.executable, "-m", "app", "train", "auto", tmp_path / name, *options, "--out", out])
+    trained, start = api.weights(imported(api, tmp_path)), safetensors.numpy.load(seeded_file())
+    kept = start.keys() - {"fc.weight", "fc.bias"}
+    assert_identical({each: trained[each] for each in kept}, {each: start[each] for each in kept})
+    assert trained["fc.weight"].shape == (2, 512)

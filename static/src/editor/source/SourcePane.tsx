@@ -26,7 +26,7 @@ function Pane() {
   const [setup] = useSetup();
   const latest = textOf(useGraph());
   const [text] = useDebouncedValue(latest, PAUSE_MS);
-  const body = { graph: JSON.parse(text), ...shaping(jobData(setup), setup.loss) };
+  const body = { graph: JSON.parse(text), ...shaping(jobData(setup), setup) };
   const query = useQuery({
     queryKey: ["source", body],
     queryFn: () => reply(api.POST("/api/source", { body })),
