@@ -78,7 +78,7 @@ class Workload:
         if tuning == "frozen":  # A head is cheap, and gains nothing from going on after it has converged.
             wanted = math.ceil(_HEAD_STEPS / math.ceil(self.rows / HEAD_BATCH))
             return int(np.clip(wanted, _MIN_HEAD_EPOCHS, _MAX_HEAD_EPOCHS))
-        usual = np.clip(round(_TUNING_STEPS * TUNING_BATCH / self.rows), _MIN_EPOCHS, _MAX_EPOCHS)
+        usual = int(np.clip(round(_TUNING_STEPS * TUNING_BATCH / self.rows), _MIN_EPOCHS, _MAX_EPOCHS))
         epochs = math.ceil(usual * min(2, STEP_FACTORS[effort]))
         while epochs > _MIN_EPOCHS and self.work(tuning, epochs) > MAX_WORK[effort]:
             epochs -= 1
