@@ -14,6 +14,8 @@ _TABLE_INPUT, _TABLE_LAYER, _TABLE_WIDTH = "features", "table", 64
 _HEAD_OPTIMIZER = {"type": "AdamW", "lr": 0.003, "weight_decay": 3.0}
 _LORA_RATE_FACTOR = 10
 _LABEL_SMOOTHING = 0.05
+_DROPOUT = 0.1
+_WARM_UP_SHARE = 0.1
 _NARROW = 384
 
 
@@ -54,6 +56,8 @@ def _reason(workload: Workload, tuning: Tuning) -> str:
 def _unfreeze(draft: JobDraft, workload: Workload, tuning: Tuning) -> None:
     backbone, layers = workload.backbone, draft.graph["layers"]
     names, is_resnet = [each["name"] for each in layers], isinstance(backbone, ResNet)
+    if backbone.takes == "text" and tuning != "last_layers":  # Nothing after a dropout is computed once.
+        draft.graph["args"]["dropout"] = _DROPOUT
     if tuning == "lora":
         if is_resnet:
             raise Refusal(
@@ -81,6 +85,7 @@ def _set_rates(draft: JobDraft, backbone: Backbone, tuning: Tuning, new_layers: 
         lr, new_lr = (1e-4, 5e-3) if draft.graph["args"]["width"] <= _NARROW else (5e-5, 1e-3)
     lr *= _LORA_RATE_FACTOR if tuning == "lora" else 1
     draft.job |= {
+        "schedule": {"type": "OneCycleLR", "pct_start": _WARM_UP_SHARE},
         "batch_size": min(TUNING_BATCH, max(8, draft.rows // 16)),
         "optimizer": {"type": "AdamW", "lr": lr},
         "param_groups": {name: {"lr_scale": round(new_lr / lr, 2)} for name in new_layers},

@@ -14,8 +14,7 @@ _PER_ACTIVATION_BYTE = 4
 _PER_PARAMETER = 40
 _PER_EPOCH = 5e8
 _PER_JOB = 4e10
-_PER_BACKBONE_MULTIPLY_ADD = 1.3
-_PER_LOADED_WEIGHT = 5000
+_PER_LOADED_WEIGHT = 10_000
 _PER_TUNING = 5e11  # for compiling its steps
 
 
@@ -32,7 +31,7 @@ def tuning_seconds(workload: Workload, tuning: Tuning, effort: Effort) -> int:
     """Returns about how long a suggested job with a backbone takes, whether or not that is fetched."""
     epochs, weights = workload.epochs(tuning, effort), workload.backbone.parameter_count
     serial = epochs * _PER_EPOCH + weights * _PER_LOADED_WEIGHT + (0 if tuning == "frozen" else _PER_TUNING)
-    return _seconds(serial, _PER_BACKBONE_MULTIPLY_ADD * workload.work(tuning, epochs))
+    return _seconds(serial, workload.work(tuning, epochs))
 
 
 def _seconds(serial: float, shared: float) -> int:

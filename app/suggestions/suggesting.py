@@ -26,7 +26,7 @@ from app.suggestions.backbone_proposal import propose_backbone, settle_job
 from app.suggestions.duration import training_seconds, tuning_seconds
 from app.suggestions.series import find_series
 from app.suggestions.tuning import Tuning, Workload
-from app.suggestions.validation import hold_out_little, hold_out_more, split_by_time
+from app.suggestions.validation import hold_out_for_backbone, hold_out_more, split_by_time
 from engine.document import setup
 
 
@@ -136,7 +136,7 @@ def _with_backbone(
     workload = Workload.of(backbone, draft.rows, branch.text)
     tuning, seconds = _tuning_and_seconds(workload, request)
     propose_backbone(draft, branch, workload, tuning)
-    (hold_out_little if tuning == "frozen" else hold_out_more)(draft)
+    hold_out_for_backbone(draft, is_frozen=tuning == "frozen")
     job, resolved, rows = _checked_job(draft, start.preprocessing, memo)
     settle_job(job, tuning, rows, resolved.settings.loss)
     job["init_from"] = start.job["init_from"]
@@ -176,7 +176,8 @@ def _checked_job(
     (target,) = resolved.recipe.preprocessing.targets.values()
     _settle_classes(draft, target)
     monitor = target.monitor(done.fitted.validation)
-    job["monitor"] = target.steadier(monitor) if "folds" in job else monitor
+    # A backbone's late epochs differ by a few right answers, so their count would pick one by luck.
+    job["monitor"] = target.steadier(monitor) if "folds" in job or earlier else monitor
     return job, resolved, len(done.fitted.training)
 
 

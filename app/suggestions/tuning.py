@@ -28,11 +28,11 @@ _MIN_ROWS: dict[tuple[str, Effort], int] = {
     ("image", "best"): 1000,
 }
 _MAX_LORA_ROWS = 2000  # So few rows would be learnt by heart with every weight free.
-_TUNING_STEPS, _MIN_EPOCHS, _MAX_EPOCHS = 900, 2, 6
+_TUNING_STEPS, _MIN_EPOCHS, _MAX_EPOCHS = 1200, 2, 6
 _HEAD_STEPS, _MIN_HEAD_EPOCHS, _MAX_HEAD_EPOCHS = 600, 5, 100
 _LAST_LAYERS = 2
 # A step on a row costs so many forward passes through the layers that train.
-_PASSES: dict[Tuning, float] = {"frozen": 0, "last_layers": 3.3, "whole": 3.3, "lora": 2.5}
+_PASSES: dict[Tuning, float] = {"frozen": 0, "last_layers": 2.8, "whole": 2.8, "lora": 2.3}
 
 
 @dataclass(frozen=True)

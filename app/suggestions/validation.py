@@ -14,16 +14,22 @@ from app.learning.tasks import Task
 WANTED_VALIDATION_ROWS = 40
 MIN_VALIDATION, MAX_VALIDATION = 0.1, 0.25
 
-_MIN_HEAD_VALIDATION = 0.05
+_LITTLE_VALIDATION = 0.05
+_AMPLE_VALIDATION_ROWS = 400
 _SCARCE_ROWS = 2000
 
 
-def hold_out_little(draft: JobDraft) -> None:
-    """Holds out few rows from a head that trains alone, which needs them only to be scored."""
-    share = _share(draft, _MIN_HEAD_VALIDATION, MIN_VALIDATION)
-    if share < MIN_VALIDATION and draft.rows < _SCARCE_ROWS and "validation" not in draft.dataset.splits:
-        draft.data["validation"] = share
-        draft.reasons.append(f"There are few rows to learn from, so only {share:.0%} of them are held out.")
+def hold_out_for_backbone(draft: JobDraft, *, is_frozen: bool) -> None:
+    """Holds out few rows where those are enough. A head that trains alone needs them only to be scored."""
+    is_scarce = is_frozen and draft.rows < _SCARCE_ROWS
+    wanted = WANTED_VALIDATION_ROWS if is_scarce else _AMPLE_VALIDATION_ROWS
+    if draft.rows * _LITTLE_VALIDATION >= wanted and "validation" not in draft.dataset.splits:
+        draft.data["validation"] = _LITTLE_VALIDATION
+        draft.reasons.append(
+            f"Only {_LITTLE_VALIDATION:.0%} of the rows are held out, so that it learns from more."
+        )
+    elif not is_frozen:
+        hold_out_more(draft)
 
 
 def hold_out_more(draft: JobDraft) -> None:
@@ -38,8 +44,10 @@ def hold_out_more(draft: JobDraft) -> None:
         draft.reasons.append(f"There are few rows, so {share:.0%} of them are held out.")
 
 
-def _share(draft: JobDraft, least: float = MIN_VALIDATION, most: float = MAX_VALIDATION) -> float:
-    return round(float(np.clip(WANTED_VALIDATION_ROWS / draft.rows, least, most)) * 20) / 20
+def _share(draft: JobDraft) -> float:
+    return (
+        round(float(np.clip(WANTED_VALIDATION_ROWS / draft.rows, MIN_VALIDATION, MAX_VALIDATION)) * 20) / 20
+    )
 
 
 def split_by_time(draft: JobDraft, task: type[Task]) -> None:

@@ -390,7 +390,7 @@ class Task(ABC):
         return "val_loss"
 
     def steadier(self, monitor: str) -> str:
-        """Returns the metric that picks an ensemble's epoch in place of `monitor`."""
+        """Returns the metric that picks the epoch of an ensemble or a backbone in place of `monitor`."""
         return monitor
 
 
