@@ -49,7 +49,7 @@ def sized_image_feature(
         interpolation,
         None,
         channels_last,
-        floors_crop=bool(old and old.floors_crop),
+        rounds_down=bool(old and old.rounds_down),
     )
     if feature.is_large(column):  # Every epoch decodes it again, so that is done at the least size.
         feature = replace(feature, decoding_margin=1)

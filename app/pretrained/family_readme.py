@@ -31,7 +31,9 @@ def readme(model: FamilyModel, *, is_classifier: bool) -> str:
             f"any calibration, threshold or scaling of the target, which `{TARGET_FILE}` records."
         )
     if model.feature.is_image:
-        notes.append("Image processors round differently as they resize, which changes the outputs a little.")
+        notes.append(
+            "Layersmith uses Pillow, and decodes large JPEGs at a reduced size, so pixels may differ."
+        )
     return (
         "# A model from Layersmith\n\nIn this folder, this code gives the model's outputs:\n\n"
         f"```python\n{_code(model, is_classifier)}\n```\n\n" + "".join(f"- {note}\n" for note in notes)

@@ -94,7 +94,7 @@ def image_feature(processor: Json | None, model_type: str, shape: list[int]) -> 
         size = crop if isinstance(crop, tuple) else (side, side)
         interpolation = RESAMPLING[given["resample"]]
         scaling = _scaling(given, channels)
-        return ImageFeature("image", channels, size, resize or size, interpolation, scaling, floors_crop=True)
+        return ImageFeature("image", channels, size, resize or size, interpolation, scaling, rounds_down=True)
     except (ValueError, TypeError, LookupError, ZeroDivisionError) as error:
         raise Refusal(f"`{PROCESSOR_FILE}` has a setting that cannot be used: {error}.") from error
 

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -57,8 +58,8 @@ class ImageFeature(BaseFeature):
     decoding_margin: int = FULL_QUALITY_MARGIN
     """A JPEG is decoded at the least size that its format allows and that is this many times the model's."""
     kind: Literal["image"] = "image"
-    floors_crop: bool = False
-    """Tells whether the crop's offset rounds down, as in transformers, or to even, as in torchvision."""
+    rounds_down: bool = False
+    """Tells whether the resized sides and the crop's offset round down, as in transformers."""
 
     options = ("mean", "std", "resize", "crop", "interpolation")
     is_grid = True
@@ -175,7 +176,7 @@ class ImageFeature(BaseFeature):
         height, width = self.size
         resample = Image.Resampling[self.interpolation.upper()]
         resized_height, resized_width = self._resized(image.height, image.width)
-        rounded = math.floor if self.floors_crop else round
+        rounded = math.floor if self.rounds_down else round
         top, left = rounded((resized_height - height) / 2), rounded((resized_width - width) / 2)
         if max(resized_height, resized_width) > 4 * MAX_SIDE and self.resize:
             raise Refusal(
@@ -188,6 +189,9 @@ class ImageFeature(BaseFeature):
     def _resized(self, height: int, width: int) -> tuple[int, int]:
         if self.resize is None or isinstance(self.resize, tuple):
             return self.resize or (height, width)
+        if self.resize == "cover" and self.rounds_down:
+            exact = max(Fraction(self.size[0], height), Fraction(self.size[1], width))
+            return math.floor(height * exact), math.floor(width * exact)
         if self.resize == "cover":
             factor = max(self.size[0] / height, self.size[1] / width)
             return round(height * factor), round(width * factor)

@@ -12,6 +12,15 @@ ColumnKind = Literal["image", "text"]
 Names = Mapping[str, str | tuple[str, ...]]
 
 TYPICAL_TOKENS = 32
+USUAL_SETTINGS: Mapping[str, tuple[str, Any]] = {
+    "width": ("hidden_size", 768),
+    "depth": ("num_hidden_layers", 12),
+    "heads": ("num_attention_heads", 12),
+    "hidden": ("intermediate_size", 3072),
+    "activation": ("hidden_act", "gelu"),
+    "eps": ("layer_norm_eps", 1e-12),
+}
+"""Holds the settings that BERT named, and that most later architectures took over."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from app.pretrained.architectures.base import Architecture, Source
+from app.pretrained.architectures.base import USUAL_SETTINGS, Architecture, Source
 from app.pretrained.architectures.blocks import (
     HEAD,
     Json,
@@ -17,12 +17,7 @@ from app.pretrained.architectures.blocks import (
 class Bert(Architecture):
     model_type, class_prefix, prefix, takes = "bert", "Bert", "bert", "text"
     settings = {
-        "width": ("hidden_size", 768),
-        "depth": ("num_hidden_layers", 12),
-        "heads": ("num_attention_heads", 12),
-        "hidden": ("intermediate_size", 3072),
-        "activation": ("hidden_act", "gelu"),
-        "eps": ("layer_norm_eps", 1e-12),
+        **USUAL_SETTINGS,
         "vocabulary": ("vocab_size", 30522),
         "positions": ("max_position_embeddings", 512),
         "token_types": ("type_vocab_size", 2),

@@ -1,6 +1,6 @@
 """Adapts the vision transformers ViT and DINOv2."""
 
-from app.pretrained.architectures.base import Architecture, Names
+from app.pretrained.architectures.base import USUAL_SETTINGS, Architecture, Names
 from app.pretrained.architectures.blocks import (
     Json,
     first_token,
@@ -18,12 +18,7 @@ _ATTENTION: Names = {
 class Vit(Architecture):
     model_type, class_prefix, prefix, takes = "vit", "ViT", "vit", "image"
     settings = {
-        "width": ("hidden_size", 768),
-        "depth": ("num_hidden_layers", 12),
-        "heads": ("num_attention_heads", 12),
-        "hidden": ("intermediate_size", 3072),
-        "activation": ("hidden_act", "gelu"),
-        "eps": ("layer_norm_eps", 1e-12),
+        **USUAL_SETTINGS,
         "patch": ("patch_size", 16),
         "side": ("image_size", 224),
         "channels": ("num_channels", 3),

@@ -2,6 +2,7 @@
 
 import io
 import re
+import shutil
 import zipfile
 from functools import partial
 
@@ -14,6 +15,8 @@ from app.learning.features.images import as_png
 from app.pretrained.architectures import ARCHITECTURES
 from tests.app.exporting.outsider import outsider
 from tests.support.data import layer, linear_model
+from tests.support.hub import fetched
+from tests.support.images import zipped
 from tests.support.transformer_files import CLASSES, TEXTS, noise_images, save_tiny
 
 README_TEXTS = ["A first text", "And a second"]
@@ -162,6 +165,18 @@ def test_both_exports_predict_from_raw_input(api, family, tmp_path):
 
 
 @pytest.mark.full
+def test_a_vit_tuned_on_smaller_images_gives_the_same_answers_elsewhere(api, tmp_path, monkeypatch):
+    save_tiny(tmp_path / "files", "vit")
+    made = imported(api, tmp_path / "files")
+    graph, start = made["model"]["graph"], {"checkpoint": made["checkpoint"]["id"], "strict": False}
+    graph["layers"][0]["config"] = {"shape": [3, 9, 9]}
+    dataset = api.dataset(zipped([f"{n % 3}/{n}.png" for n in range(12)]))
+    ref = api.train(api.model(graph), dataset, "label", epochs=1, init_from=start)["last_checkpoint_id"]
+    found = run_readme(unzipped(api, ref, tmp_path / "back"), monkeypatch)
+    np.testing.assert_allclose(outputs(api, ref, "head", "image"), found["logits"].detach(), atol=1e-5)
+
+
+@pytest.mark.full
 def test_what_left_its_family_is_refused_with_the_reason(api, tune, points):
     def refusal(ref):
         return api.refusal("GET", f"/checkpoints/{ref}/download?format=transformers")
@@ -170,6 +185,17 @@ def test_what_left_its_family_is_refused_with_the_reason(api, tune, points):
     assert "an ensemble of 2" in refusal(tune({}, folds=2))
     plain = api.train(api.model(linear_model()), points, "y", epochs=1)
     assert "no `family`" in refusal(plain["last_checkpoint_id"])
+
+
+@pytest.mark.full
+def test_offline_a_backbone_is_read_from_its_folder_and_must_be_that_model(api, server):
+    name = "all-MiniLM-L6-v2"
+    folder = server.data_dir / "backbones" / name
+    assert f"on another machine, copy them to {folder}" in fetched(api, name, "failed")["error"]
+    save_tiny(folder, "bert", has_head=False)
+    assert "those of another model" in fetched(api, name, "failed")["error"]
+    shutil.rmtree(folder)
+    api.post(f"/backbones/{name}/cancel")
 
 
 def test_a_part_of_a_model_is_refused_with_what_it_lacks(api):
