@@ -8,7 +8,6 @@ from app.data.library import Library
 from app.errors import NotFound, Refusal, listing, problem
 from app.jobs.binding import asked_losses, bind
 from app.jobs.spec import InitFrom
-from app.learning.features import TextFeature
 from app.learning.fitting import fit
 from app.learning.input_kinds import UnfedInputs
 from app.learning.preprocessing import Preprocessing
@@ -39,7 +38,7 @@ class Start:
         """Returns its preprocessing if that has a tokenizer, which settles the size of an Embedding."""
         earlier = load_recipe(self.store.checkpoints.get(self.checkpoint_id).recipe).preprocessing
         return (
-            earlier if earlier and any(isinstance(each, TextFeature) for each in earlier.features()) else None
+            earlier if earlier and any("tokenizer" in each.options for each in earlier.features()) else None
         )
 
 

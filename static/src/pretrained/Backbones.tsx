@@ -1,12 +1,12 @@
 /** Offers pretrained networks, each of which is fetched when it is first chosen. */
 
-import { Anchor } from "@mantine/core";
+import { Anchor, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { Starter } from "../home/starters";
 import { formatBytes } from "../shell/format";
 import { Loaded } from "../shell/states";
 import { type Start, useFetching } from "./fetching";
-import { type Backbone, backbonesQuery } from "./starting";
+import { type Backbone, backbonesQuery, factsOf } from "./starting";
 
 /** Lists all the backbones, or `only` those with some names. */
 export function Backbones({ only, onReady }: { only?: string[]; onReady: Start }) {
@@ -31,7 +31,11 @@ function Offer({ backbone, onReady }: { backbone: Backbone; onReady: Start }) {
         aside={status !== "ready" && `${formatBytes(download_bytes)} download`}
         isBusy={isBusy}
         onClick={choose}
-      />
+      >
+        <Text span inherit display="block">
+          {factsOf(backbone)}
+        </Text>
+      </Starter>
       {state}
       {checkpoint_id !== null && (
         <Anchor href={`#/checkpoints/${checkpoint_id}`} size="xs" px={4}>

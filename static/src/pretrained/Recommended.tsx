@@ -8,7 +8,7 @@ import { ActionButton } from "../shell/Form";
 import { formatBytes } from "../shell/format";
 import { Loaded } from "../shell/states";
 import { type Start, useFetching } from "./fetching";
-import { type Backbone, backbonesQuery } from "./starting";
+import { type Backbone, backbonesQuery, factsOf } from "./starting";
 
 export type Tuning = NonNullable<SuggestionRequest["tuning"]>;
 
@@ -66,6 +66,9 @@ function StartButton({ backbone, onReady }: { backbone: Backbone; onReady: Start
         {isHere ? "Start from it" : `Download ${formatBytes(backbone.download_bytes)} and start from it`}
       </ActionButton>
       {state}
+      <Text size="xs" c="dimmed">
+        {factsOf(backbone)}
+      </Text>
       {!isHere && (
         <Text size="xs" c="dimmed" style={{ overflowWrap: "anywhere" }}>
           It downloads {backbone.repository} from Hugging Face, once. Your data stays here.

@@ -5,6 +5,7 @@ import { api, reply } from "../api/client";
 import { IMPORT_POLL_MS } from "../api/queries";
 import type { Reply, SuggestionRequest } from "../api/types";
 import { createModel } from "../home/newModel";
+import { formatCompact, formatNumber } from "../shell/format";
 
 export type Backbone = Reply<"/api/backbones/{name}">;
 
@@ -14,6 +15,11 @@ export const backbonesQuery = queryOptions({
   queryFn: async () => (await reply(api.GET("/api/backbones"))).items,
   refetchInterval: ({ state }) => state.data?.some(({ status }) => status === "fetching") && IMPORT_POLL_MS,
 });
+
+export function factsOf({ parameter_count, licence, rows_per_second, takes }: Backbone): string {
+  const speed = `about ${formatNumber(rows_per_second)} ${takes}s a second here`;
+  return `${formatCompact(parameter_count)} parameters · ${licence} licence · ${speed}`;
+}
 
 export function startFrom({ title, graph, job }: Backbone): Promise<void> {
   const notes = [`${title} is frozen, and its new head will fit the images that you choose.`];
