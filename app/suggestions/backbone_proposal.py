@@ -36,8 +36,11 @@ def propose_backbone(draft: JobDraft, branch: Branch, workload: Workload, tuning
 
 
 def settle_job(job: Json, tuning: Tuning, rows: int, loss: Json | None) -> None:
-    """Sets what depends on the number of training rows and on the loss, which resolving finds."""
-    if tuning == "frozen":  # A last batch of a few rows would be standardised by chance.
+    """Completes a checked job, given its number of training rows and its loss."""
+    if tuning == "frozen":
+        # A head settles as its rate falls. Any other metric would pick an unsettled epoch by luck.
+        job["monitor"] = "val_loss"
+        # A last batch of a few rows would be standardised by chance.
         job["batch_size"] = math.ceil(rows / math.ceil(rows / HEAD_BATCH))
     elif loss and "label_smoothing" in loss:
         job["loss"] = {"type": loss["type"], "label_smoothing": _LABEL_SMOOTHING}
