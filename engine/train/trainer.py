@@ -313,6 +313,9 @@ class Trainer:
     def runner(self, rows: int, lengths: Lengths = ()) -> Callable[[int], object]:
         """Returns what takes a number of steps on batches of this shape. The first call compiles it."""
         if (shape := BatchShape(rows, lengths)) not in self._runners:
+            # The longest bucket makes the arena. A plan that came before it would keep a smaller one besides.
+            if lengths != (largest := self.shapes[0]).lengths:
+                self.runner(*largest)
             self._runners[shape] = self._new_runner(shape)
         return self._runners[shape]
 

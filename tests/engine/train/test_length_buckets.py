@@ -193,6 +193,16 @@ def test_a_bucket_needs_no_more_memory_than_the_full_length(monkeypatch):
     assert trainer.plan(1, (("tokens", 192),)).arena_bytes <= trainer.plan(1).arena_bytes
 
 
+def test_all_buckets_share_one_arena_whichever_comes_first(monkeypatch):
+    backend, reserved = NumpyBackend(), []
+    reserve = backend.reserve
+    monkeypatch.setattr(backend, "reserve", lambda nbytes: (reserved.append(nbytes), reserve(nbytes)))
+    trainer = trainer_of(device=backend)
+    for shape in trainer.shapes[::-1][1:]:
+        trainer.runner(*shape)
+    assert len(reserved) == 1
+
+
 def test_a_large_network_follows_the_lengths_closely_however_long_its_input_may_be(monkeypatch):
     monkeypatch.setattr(length_buckets, "MIN_LARGE_POSITION_WORK", 1)
     monkeypatch.setattr(length_buckets, "MIN_SAVED_WORK", 10**4)
