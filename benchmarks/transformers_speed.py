@@ -115,8 +115,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("texts", type=Path)
     parser.add_argument("images", type=Path)
-    parser.add_argument("--rows", type=int, default=4000, help="how many of the texts to draw")
-    parser.add_argument("--photographs", type=int, default=128, help="how many of the images to take")
+    parser.add_argument("--rows", type=int, default=3200, help="how many of the texts to draw")
+    parser.add_argument("--photographs", type=int, default=96, help="how many of the images to take")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
     with options.texts.open(newline="", encoding="utf-8") as file:
