@@ -67,7 +67,8 @@ class FeatureExtractor:
             return np.zeros(count, np.int64)
         ends = [text_lengths(inputs[name], padding) for name, padding in self._padding.items()]
         steps = bucket_steps(max(inputs[name].shape[1] for name in self._padding))
-        return np.take(steps, np.searchsorted(steps, np.max(ends, 0)))
+        lengths: Array = steps[np.searchsorted(steps, np.max(ends, 0))]
+        return lengths
 
     def _compile(self, inputs: Mapping[str, Array], size: int, length: int) -> tuple[Compiled, Traced]:
         if self.backend.is_accelerator:
