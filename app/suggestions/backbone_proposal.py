@@ -12,6 +12,8 @@ from app.suggestions.tuning import HEAD_BATCH, TUNING_BATCH, Tuning, Workload
 
 _TABLE_INPUT, _TABLE_LAYER, _TABLE_WIDTH = "features", "table", 64
 _HEAD_OPTIMIZER = {"type": "AdamW", "lr": 0.003, "weight_decay": 3.0}
+# Standardised features have no mean, so the bias alone must come to say how common each class is.
+_HEAD_BIAS = {"lr_scale": 10, "weight_decay": 0}
 _LORA_RATE_FACTOR = 10
 _LABEL_SMOOTHING = 0.05
 _DROPOUT = 0.1
@@ -23,14 +25,16 @@ def propose_backbone(draft: JobDraft, branch: Branch, workload: Workload, tuning
     backbone = workload.backbone
     draft.use_template(backbone.name, _reason(workload, tuning), backbone.with_new_head())
     draft.job |= {"epochs": workload.epochs(tuning, draft.effort), "schedule": {"type": "OneCycleLR"}}
+    head = draft.graph["layers"][-1]["name"]
     if tuning == "frozen":
         # The running statistics weigh all batches alike, so they are those of the training rows.
         draft.graph["layers"].insert(-1, layer("standardize", "BatchNorm1d", affine=False, momentum=None))
         draft.job |= {"batch_size": HEAD_BATCH, "optimizer": dict(_HEAD_OPTIMIZER)}
+        draft.job["param_groups"] = {f"{head}.bias": dict(_HEAD_BIAS)}
         draft.reasons.append("Each row passes through it only once, and its features are standardised.")
     else:
         _unfreeze(draft, workload, tuning)
-    new_layers = [draft.graph["layers"][-1]["name"], *_feed(draft, backbone, branch)]
+    new_layers = [head, *_feed(draft, backbone, branch)]
     if tuning != "frozen":
         _set_rates(draft, backbone, tuning, new_layers)
 

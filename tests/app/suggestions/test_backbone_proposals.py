@@ -118,6 +118,18 @@ def test_what_was_asked_for_trains_beside_a_branch_for_the_table(name, tuning, t
     assert all(group["lr_scale"] > 1 for group in made.job.get("param_groups", {}).values())
 
 
+@pytest.mark.parametrize(
+    ("name", "column", "bias"), [(MINILM, ENGLISH, "head.bias"), (RESNET, PHOTOS, "fc.bias")]
+)
+def test_a_lone_heads_bias_can_reach_the_odds_of_a_rare_class(name, column, bias):
+    job = suggested({column.name: column}, stored(name), tuning="frozen").job
+    group = job["param_groups"][bias]
+    # Adam moves each of two logits by about its rate in a step, and one cycle halves the mean rate.
+    reach = job["epochs"] * job["optimizer"]["lr"] * group["lr_scale"]
+    assert reach > np.log(9)
+    assert group["weight_decay"] == 0
+
+
 def test_what_a_backbone_cannot_do_is_refused():
     with pytest.raises(Refusal, match="no attention or dense layers for LoRA"):
         suggested({"photo": PHOTOS}, stored(RESNET), tuning="lora")
