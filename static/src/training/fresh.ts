@@ -1,19 +1,24 @@
 import { formatList } from "../shell/format";
 
-type Unloaded = { missing: string[]; misshapen: string[] };
+type Unloaded = { missing: string[]; misshapen: string[]; unused: string[] };
+
+const layersOf = (names: string[]) => [...new Set(names.map((name) => name.replace(/\.[^.]*$/, "")))];
+const listed = (names: string[]) => formatList(names.map((name) => `\`${name}\``));
 
 /**
- * Returns what a run did not take from its checkpoint. One resized layer is what a new head is, so that is no
- * warning.
+ * Returns what a run did not take from its checkpoint. A new head is no warning: at most one layer is resized,
+ * and any added layers leave nothing of the checkpoint unused.
  */
 export function freshStart(report: Unloaded | null | undefined) {
-  const names = [...(report?.missing ?? []), ...(report?.misshapen ?? [])];
+  if (!report) return undefined;
+  const { missing, misshapen, unused } = report;
+  const names = [...missing, ...misshapen];
   if (names.length === 0) return undefined;
-  const [layer, ...others] = new Set(names.map((name) => name.replace(/\.[^.]*$/, "")));
-  if (others.length === 0 && report?.missing.length === 0) {
-    const text = `\`${layer}\` has a new size, so it started afresh. The rest came from the checkpoint.`;
-    return { text, isWarning: false };
+  if (layersOf(misshapen).length > 1 || (missing.length > 0 && unused.length > 0)) {
+    const text = `The checkpoint had nothing that fits ${listed(names)}, which started afresh.`;
+    return { text, isWarning: true };
   }
-  const listed = formatList(names.map((name) => `\`${name}\``));
-  return { text: `The checkpoint had nothing that fits ${listed}, which started afresh.`, isWarning: true };
+  const cause = missing.length === 0 ? " has a new size, so it" : "";
+  const text = `${listed(layersOf(names))}${cause} started afresh. The rest came from the checkpoint.`;
+  return { text, isWarning: false };
 }
