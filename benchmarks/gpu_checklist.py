@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
-from benchmarks.gpu import backbones, main_job, small
+from benchmarks.gpu import main_job, small
 from benchmarks.gpu.cases import CASES, Case
 from benchmarks.gpu.main_job import Job
-from benchmarks.gpu.runner import Check, Result
+from benchmarks.gpu.runner import Check, Result, not_run
 from benchmarks.gpu.sanitizer import check_sanitized
 from benchmarks.gpu.streaming import check_streaming
 from benchmarks.gpu.timing import WORKLOADS, Workload, time_steps
@@ -66,6 +66,10 @@ def _timing(job: Job) -> list[Check]:
 
 
 def _backbones(job: Job) -> list[Check]:
+    try:
+        from benchmarks.gpu import backbones  # No other part needs the workbench's packages.
+    except ModuleNotFoundError as error:
+        return [Check("backbones", partial(not_run, f"It needs the package {error.name}."))]
     checks = []
     for name in backbones.NAMES:
         steps = partial(_run_steps, backbones.fine_tuned(name, is_tiny=True), job.device, "fp32")

@@ -42,6 +42,7 @@ class TextProfile:
     tokens: NDArray[np.int64]
     """Holds about how many tokens each text of a sample has."""
     mean_words: float
+    """Is the mean over the texts that are not blank."""
     is_english: bool
 
     @classmethod
@@ -54,7 +55,8 @@ class TextProfile:
         spelt = [[word for word in each if word[0].isalpha()] for each in texts]
         foreign = sum(map(_is_foreign, spelt))
         is_english = foreign <= _MIN_FOREIGN_SHARE * sum(map(bool, spelt))
-        return cls(np.array(tokens, np.int64), float(np.mean([len(each) for each in spelt])), is_english)
+        mean_words = sum(map(len, spelt)) / max(1, sum(map(bool, texts)))
+        return cls(np.array(tokens, np.int64), mean_words, is_english)
 
     @property
     def length(self) -> int:

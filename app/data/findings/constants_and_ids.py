@@ -12,7 +12,8 @@ from app.data.words import ID_WORDS, name_words
 _MIN_ROWS = 20
 _MAX_TEXTS = 5000
 _COUNTER_WORDS = ID_WORDS | {"number", "no", "nr", "num", "index", "idx", "row", "serial"}
-_CODE = re.compile(r"(?=\D{0,39}\d)[\w.:/#-]{1,40}")
+# A run of Thai, Chinese or Japanese letters is a sentence, as those scripts have no spaces.
+_CODE = re.compile(r"(?!.*[\u0e00-\uffff]{4})(?=\D{0,39}\d)[\w.:/#-]{1,40}")
 
 
 def why_constant(column: Column, rows: Rows) -> str | None:

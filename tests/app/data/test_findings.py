@@ -75,6 +75,7 @@ def test_sentences_are_no_id_and_their_repeats_are_counted(read):
         ("hour", np.arange(ROWS) % 24, None),
         ("store_id", np.arange(ROWS) % 10, None),
         ("review", [f"{n} stars out of many" for n in range(ROWS)], None),
+        ("comment", [f"等了{n}天才收到货" for n in range(ROWS)], None),
         ("unit", ["kg"] * ROWS, "constant"),
         ("blank", np.full(ROWS, np.nan), "constant"),
         ("ticked", ["x", ""] * (ROWS // 2), None),

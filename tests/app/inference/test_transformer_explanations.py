@@ -22,7 +22,7 @@ def test_a_class_tokens_heat_map_is_grad_cam_at_the_last_attention(tmp_path):
     sizes = {"hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 42}
     theirs = Dinov2ForImageClassification(Dinov2Config(**sizes, num_labels=3, initializer_range=0.3)).eval()
     theirs.save_pretrained(tmp_path)
-    convert({each.name: each for each in tmp_path.iterdir()}, tmp_path / "ours", "tiny", no_progress)
+    convert({each.name: each for each in tmp_path.iterdir()}, "tiny", tmp_path / "ours", no_progress)
     network = setup(Dinov2().document(Dinov2().sizes(sizes), for_classifier=True, outputs=3)).network
     network.set_states(safetensors.numpy.load_file(tmp_path / "ours"))
 

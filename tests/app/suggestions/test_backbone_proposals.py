@@ -135,3 +135,8 @@ def test_what_a_backbone_cannot_do_is_refused():
         suggested({"photo": PHOTOS}, stored(RESNET), tuning="lora")
     with pytest.raises(Refusal, match="MiniLM takes a column of texts"):
         suggested({"photo": PHOTOS}, stored(MINILM))
+
+
+def test_blank_cells_do_not_make_a_columns_texts_seem_short():
+    comments = texts("note", ["the card is late again", "", "", "", ""] * 4)
+    assert TextProfile.of(comments, np.arange(20)).mean_words == 5
