@@ -79,11 +79,12 @@ def test_a_branch_with_no_columns_is_refused():
 
 
 @pytest.mark.parametrize("x", [COLUMNS["size"], RANDOM.normal(size=(ROWS, 3, 2))], ids=["table", "sequence"])
-def test_more_effort_is_more_work(x):
+def test_more_effort_is_more_work(x, monkeypatch):
+    monkeypatch.setattr("app.suggestions.duration.multiply_adds_per_second", lambda: 1e9)
     quick, good, best = (suggested(table(x=x, y=Y), effort=each) for each in ("quick", "good", "best"))
     assert quick.job["epochs"] < good.job["epochs"] < best.job["epochs"]
     assert quick.seconds == best.seconds
-    assert 0 < quick.seconds["quick"] <= quick.seconds["good"] < quick.seconds["best"]
+    assert 0 < quick.seconds["quick"] < quick.seconds["good"] < quick.seconds["best"]
     assert suggested(table(x=x, y=Y)) == good
 
 
