@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import signal, special, stats
 
 from app.learning.intervals import IntervalEstimator
 from app.learning.metrics import MetricAccumulator
@@ -60,11 +60,16 @@ def masks(random, rows):
 
 
 def walk(random, rows):
-    """Forecasts of no change, whose errors overlap from one window to the next."""
-    return table(y=random.normal(size=rows + 9).cumsum()), np.zeros((rows, 8))
+    """Forecasts of no change, whose errors overlap from one window to the next.
+
+    The walk is drawn back to a level, since sMAPE has no true value on one that wanders off. A history
+    comes first, as it does before a job's validation rows, and MASE takes its unit from that.
+    """
+    y = 100 + signal.lfilter([1], [1, -0.9], random.normal(size=min(9 * rows, 30_000) + rows))
+    return table(y=y), np.zeros((rows, 8))
 
 
-FORECAST = {"task": "forecasting", "window": 2, "horizon": 8}
+FORECAST = {"task": "forecasting", "window": 16, "horizon": 8}
 WORLDS = {
     "two classes": (classes, {}),
     "a rare class": (partial(classes, shares=(0.95, 0.05)), {}),
@@ -87,7 +92,7 @@ def coverage(world, rows, draws):
         samples = everything(dataset)
         if preprocessing.timeline:
             steps = preprocessing.timeline.windows(dataset).steps
-            samples = Samples(dataset, 1 + np.arange(count), steps)
+            samples = Samples(dataset, len(dataset) - 8 - count + np.arange(count), steps)
         return scored(preprocessing, samples, outputs, data.get("group"))
 
     truth = draw(20_000 if world == "masks" else 200_000).metrics
