@@ -51,12 +51,8 @@ class JobDraft:
     def use(
         self, template: str, reason: str, *, lr: float, steps: int, epochs: range, batch: int = 64
     ) -> None:
-        """Chooses a template, to train for about so many steps within a range of epochs."""
+        """Chooses a template, to train for about so many steps within a range of epochs at `good` effort."""
         self.use_template(template, reason)
-        self.train_for(lr=lr, steps=steps, epochs=epochs, batch=batch)
-
-    def train_for(self, *, lr: float, steps: int, epochs: range, batch: int) -> None:
-        """Sets the job's length and rate. `steps` and `epochs` are those of a `good` effort."""
         batch = min(batch, 1 << max(3, round(math.log2(self.rows / 16))))
         usual = np.clip(math.ceil(steps * batch / self.rows), epochs.start, epochs.stop)
         self.job |= {

@@ -5,8 +5,16 @@ import numpy as np
 import pytest
 
 from app.jobs.spec import ResolvedSettings
-from engine.document.catalogue import templates
+from engine.document.catalogue import template_graph
 from tests.support.data import assert_identical
+
+
+def with_uneven_texts(api):
+    random = np.random.default_rng(0)
+    texts = (random.integers(0, 50, length) for length in random.choice([5, 40], 2000, p=[0.9, 0.1]))
+    lines = [f"{' '.join(f'w{word}' for word in text)},class{text[0] % 2}" for text in texts]
+    dataset = api.dataset(("texts.csv", "\n".join(["text,label", *lines]).encode()))
+    return api.model(template_graph("text-transformer")), dataset
 
 
 def test_a_job_that_was_stored_without_the_setting_keeps_its_padded_batches():
@@ -16,11 +24,7 @@ def test_a_job_that_was_stored_without_the_setting_keeps_its_padded_batches():
 
 @pytest.mark.full
 def test_a_bucketed_job_that_is_killed_within_an_epoch_ends_as_if_undisturbed(api):
-    random = np.random.default_rng(0)
-    texts = (random.integers(0, 50, length) for length in random.choice([5, 40], 2000, p=[0.9, 0.1]))
-    lines = [f"{' '.join(f'w{word}' for word in text)},class{text[0] % 2}" for text in texts]
-    dataset = api.dataset(("texts.csv", "\n".join(["text,label", *lines]).encode()))
-    model = api.model(next(each["graph"] for each in templates() if each["name"] == "text-transformer"))
+    model, dataset = with_uneven_texts(api)
 
     def weights(job):
         return api.weights(api.finish(job, seconds=600)["last_checkpoint_id"])
@@ -47,11 +51,7 @@ def test_a_bucketed_job_that_is_killed_within_an_epoch_ends_as_if_undisturbed(ap
 
 @pytest.mark.full
 def test_micro_batches_change_nothing_but_rounding_in_a_job_with_buckets_and_folds(api):
-    random = np.random.default_rng(0)
-    texts = (random.integers(0, 50, length) for length in random.choice([5, 40], 2000, p=[0.9, 0.1]))
-    lines = [f"{' '.join(f'w{word}' for word in text)},class{text[0] % 2}" for text in texts]
-    dataset = api.dataset(("texts.csv", "\n".join(["text,label", *lines]).encode()))
-    model = api.model(next(each["graph"] for each in templates() if each["name"] == "text-transformer"))
+    model, dataset = with_uneven_texts(api)
     settings = {
         "epochs": 1,
         "folds": 2,
