@@ -5,7 +5,7 @@ Kernels can share a loop over pieces if each piece of every buffer between them 
 
 import itertools
 import math
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -42,22 +42,56 @@ class _Unit:
         return self.writes & (other.reads | other.writes) | self.reads & other.writes
 
 
+class _Units:
+    """Holds units in order, and finds those that conflict with another without a look at the rest."""
+
+    def __init__(self) -> None:
+        self.places: dict[_Unit, int] = {}
+        self._numbers = itertools.count()
+        self._readers: defaultdict[Buffer, list[_Unit]] = defaultdict(list)
+        self._writers: defaultdict[Buffer, list[_Unit]] = defaultdict(list)
+
+    def add(self, unit: _Unit) -> None:
+        self.places[unit] = next(self._numbers)
+        for buffer in unit.reads:
+            self._readers[buffer].append(unit)
+        for buffer in unit.writes:
+            self._writers[buffer].append(unit)
+
+    def conflicting(self, unit: _Unit) -> set[_Unit]:
+        found = [self._writers[buffer] for buffer in unit.reads | unit.writes]
+        found += [self._readers[buffer] for buffer in unit.writes]
+        return {other for others in found for other in others if other in self.places}
+
+    def needed_by(self, unit: _Unit) -> list[_Unit]:
+        """Returns in order the units that must run before one that comes after them all."""
+        needed = self.conflicting(unit)
+        pending = list(needed)
+        while pending:
+            later = pending.pop()
+            more = {
+                each for each in self.conflicting(later) - needed if self.places[each] < self.places[later]
+            }
+            needed |= more
+            pending += more
+        return sorted(needed, key=self.places.__getitem__)
+
+
 def run_in_pieces(kernels: Sequence[Kernel], cached: int) -> list[Kernel]:
     """Groups kernels into loops over pieces. `cached` is how many elements one should touch in a turn."""
     bodies = itertools.groupby(kernels, lambda kernel: kernel.time or kernel)
-    waiting = [_unit(list(body), cached) for _, body in bodies]
+    waiting = deque(_unit(list(body), cached) for _, body in bodies)
     result: list[Kernel] = []
     while waiting:
-        seed = waiting.pop(0)
-        group = _Group(seed, cached)
-        if seed.counts and seed.size > cached:
-            waiting = group.take_from(waiting)
-        if len(group.members) == 1:
+        seed = waiting.popleft()
+        if not seed.counts or seed.size <= cached:
             result += seed.kernels
             continue
-        body, totals = group.loop()
+        group = _Group(seed, cached)
+        left = group.take_from(waiting)
+        body, totals = group.loop() if len(group.members) > 1 else (seed.kernels, {})
         result += [kernel for unit in group.before for kernel in unit.kernels] + body
-        waiting = [totals.get(unit, unit) for unit in waiting]
+        waiting.extendleft(totals.get(unit, unit) for unit in reversed(left))
     return _shrink_scratch(result)
 
 
@@ -65,27 +99,40 @@ class _Group:
     def __init__(self, seed: _Unit, cached: int) -> None:
         self.cached, self.counts = cached, seed.counts
         self.before: list[_Unit] = []
-        self.members: dict[_Unit, _Unit] = {seed: _inside(seed)}
-        self.remains = {seed: _after(seed)} if seed.sums_over_cut else {}
+        self.members: list[_Unit] = []
+        self.remains: dict[_Unit, _Unit] = {}  # what runs after the loop, and the sum that it is left of
+        self._inside, self._left = _Units(), _Units()
+        self._sliced: set[Buffer] = set()
+        self._shared, self._has_recurrence = 0, False
+        self._join(seed, _inside(seed))
 
-    def take_from(self, waiting: list[_Unit]) -> list[_Unit]:
-        """Takes in units, and returns those left. A sum over the pieces is left too, to add up its parts."""
-        left, skipped = [*self.remains.values()], 0
-        for place, unit in enumerate(waiting):
-            inside = _inside(unit)
-            needed = _needed_by(inside, left) if self._suits(inside) else None
+    def take_from(self, waiting: deque[_Unit]) -> list[_Unit]:
+        """Takes in units, and returns those passed over. A sum over the pieces is one, to add its parts."""
+        skipped = 0
+        while waiting and skipped <= MAX_SKIPPED:
+            inside = _inside(unit := waiting.popleft())
+            needed = self._left.needed_by(inside) if self._suits(inside) else None
             if needed is None or any(map(self._must_follow, needed)):
-                left.append(unit)
-                if (skipped := skipped + 1) > MAX_SKIPPED:
-                    left += waiting[place + 1 :]
-                    break
+                self._left.add(unit)
+                skipped += 1
                 continue
-            self.members[unit], self.counts, skipped = inside, self.counts & unit.counts, 0
             self.before += needed
-            left = [other for other in left if other not in needed]
-            if unit.sums_over_cut:
-                left.append(self.remains.setdefault(unit, _after(unit)))
-        return left if len(self.members) > 1 else waiting
+            for other in needed:
+                del self._left.places[other]
+            self._join(unit, inside)
+            skipped = 0
+        return [unit for unit in self._left.places if len(self.members) > 1 or unit not in self.remains]
+
+    def _join(self, unit: _Unit, inside: _Unit) -> None:
+        self.members.append(unit)
+        self._inside.add(inside)
+        self.counts = self.counts & unit.counts
+        self._sliced |= unit.sliced
+        self._shared += unit.shared
+        self._has_recurrence |= type(unit.cut) is Time
+        if unit.sums_over_cut:
+            self.remains[after := _after(unit)] = unit
+            self._left.add(after)
 
     def loop(self) -> tuple[list[Kernel], dict[_Unit, _Unit]]:
         """Returns the loop's body, and what remains of each sum."""
@@ -100,34 +147,27 @@ class _Group:
             if unit.sums_over_cut:
                 sums = PartialSums(unit.kernels[0], unit.cut, length)
                 body.append(sums.part(time.index, length))
-                totals[self.remains[unit]] = _footprint([sums.total()])
+                totals[unit] = _footprint([sums.total()])
             elif unit.cut is time:
                 body += unit.kernels
             else:
                 mapping = {unit.cut: time.index * length + over(length)}
                 body += [kernel.substitute(mapping) for kernel in unit.kernels]
-        return [k if k.time is time else replace(k, time=time) for k in body], totals
+        body = [k if k.time is time else replace(k, time=time) for k in body]
+        return body, {after: totals[unit] for after, unit in self.remains.items()}
 
     def _suits(self, unit: _Unit) -> bool:
-        members, counts = self.members.values(), self.counts & unit.counts
-        if not counts or not any(unit.sliced & member.sliced for member in members):
+        if self.counts.isdisjoint(unit.counts) or self._sliced.isdisjoint(unit.sliced):
             return False
-        if any(type(member.cut) is Time for member in members):
+        if self._has_recurrence:
             return False  # what follows a recurrence is better done for all its steps at once
-        if unit.shared > self.cached / 8 and unit.shared + sum(m.shared for m in members) > self.cached:
+        if unit.shared > self.cached / 8 and unit.shared + self._shared > self.cached:
             return False
+        members = self._inside.conflicting(unit)
         return all(unit.conflicts(member) <= unit.sliced & member.sliced for member in members)
 
     def _must_follow(self, unit: _Unit) -> bool:
-        return unit in self.remains.values() or any(map(unit.conflicts, self.members.values()))
-
-
-def _needed_by(unit: _Unit, earlier: Sequence[_Unit]) -> list[_Unit]:
-    needed = [unit]
-    for other in reversed(earlier):
-        if any(map(other.conflicts, needed)):
-            needed.append(other)
-    return needed[:0:-1]
+        return unit in self.remains or bool(self._inside.conflicting(unit))
 
 
 def _footprint(kernels: list[Kernel]) -> _Unit:
