@@ -22,6 +22,21 @@ def position(bench):
     return bench.text(re.compile(r"^[\d,]+ of 1,000,000 epochs$"))
 
 
+def test_leaving_the_editor_is_not_undone_by_news_of_a_run(bench, api):
+    model = api.model(linear_model())
+    job = api.submit(model, api.create("/datasets/samples/wine"), "cultivar", epochs=FOR_EVER)["id"]
+    bench.open(f"/models/{model['id']}/runs/{job}")
+    expect(bench.status("Run status")).to_be_visible()
+    # A browser tells of a new address a moment after it has changed. Here the run ends in that moment.
+    bench.page.evaluate(f"history.replaceState(null, '', '#/runs/{job}')")
+    api.post(f"/jobs/{job}/cancel")
+    for _ in range(2):
+        with bench.page.expect_response(re.compile("/jobs.*status=running")):
+            pass
+    bench.page.evaluate("dispatchEvent(new HashChangeEvent('hashchange'))")
+    expect(bench.tab("Health")).to_be_visible()
+
+
 def test_watch_pause_resume_cancel_and_delete(bench, api):
     model, wine = api.model(linear_model(), "Steered"), api.create("/datasets/samples/wine")
     first, second = (api.submit(model, wine, "cultivar", epochs=FOR_EVER)["id"] for _ in range(2))

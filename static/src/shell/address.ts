@@ -1,6 +1,13 @@
 /** Keeps addresses wholly in the fragment, their query too: `#/runs?status=failed`. */
 
-import { useHashLocation } from "wouter/use-hash-location";
+import { create } from "zustand";
+
+const fragment = () => `/${location.hash.replace(/^#?\/?/, "")}`;
+
+// A browser tells of a new fragment a moment late. A view that read it sooner would see an address that is
+// not its own, and might redirect, so all views read this copy.
+const useFragment = create(fragment);
+addEventListener("hashchange", () => useFragment.setState(fragment(), true));
 
 export function navigate(to: string, { replace = false } = {}): void {
   history[replace ? "replaceState" : "pushState"](null, "", `#${to}`);
@@ -8,7 +15,7 @@ export function navigate(to: string, { replace = false } = {}): void {
 }
 
 function useAddress(): [path: string, query: string] {
-  const [path = "/", query = ""] = useHashLocation()[0].split("?");
+  const [path = "/", query = ""] = useFragment().split("?");
   return [path, query];
 }
 
