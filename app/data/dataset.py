@@ -93,7 +93,7 @@ class Column:
     is_8_bit: bool = False
     """Is true for image files that are all known to have levels of one byte."""
     keys: NDArray[np.uint64] | None = None
-    """Keeps each image file's fingerprint from the import, so that no job reads all the files."""
+    """Keeps each image's or array's fingerprint from the import, so that no job hashes them all."""
 
     @classmethod
     def packed(cls, name: str, kind: ColumnType, cells: Iterable[bytes], **described: Any) -> Self:

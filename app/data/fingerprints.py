@@ -6,14 +6,14 @@ import math
 import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.dataset import Column
+from app.data.dataset import Column, Dataset
 from app.data.scanning import release_pages, row_chunks, seeded_rows
 from app.data.spelling import NUMBER, class_key, to_number
 
@@ -45,6 +45,17 @@ def cell_keys(column: Column) -> Keys:
         parts.append(_chunk_keys(column, chunk))
         release_pages(column.values)
     return np.concatenate(parts)
+
+
+def with_array_keys(dataset: Dataset) -> Dataset:
+    """Returns the dataset with the keys of its arrays, which take about as long to hash as to predict."""
+    columns = [
+        replace(each, keys=cell_keys(replace(each, keys=None)))
+        if each.blob is None and each.values[:1].size > 1
+        else each
+        for each in dataset.columns
+    ]
+    return replace(dataset, columns=columns)
 
 
 def combine_keys(keys: Keys, more: Keys) -> Keys:

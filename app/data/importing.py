@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from app.data.classes import with_classes
 from app.data.dataset import IMAGE_TYPES, ColumnType, Dataset
+from app.data.fingerprints import with_array_keys
 from app.data.profile import save_profile
 from app.data.readers import read_contents
 from app.data.readers.contents import Contents, classify_uploads
@@ -131,7 +132,7 @@ def build_dataset(
     folder.mkdir()
     dataset = source.read(folder, scratch, progress_stage(progress, 0, 0.85))
     save_profile(dataset, folder, progress_stage(progress, 0.85, 0.95))
-    dataset.save(folder)
+    with_array_keys(dataset).save(folder)
     return {
         "rows": len(dataset),
         "splits": dataset.splits,

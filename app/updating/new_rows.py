@@ -245,4 +245,4 @@ def _same_kind(old: Column, new: Column, packer: Packer) -> Column:
         raise Refusal(
             f"`{old.name}` holds {old.values.dtype.name}, which {new.values[wrong][0]} does not fit."
         )
-    return replace(new, values=values)
+    return replace(new, values=values, keys=None)

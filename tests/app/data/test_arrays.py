@@ -1,10 +1,16 @@
 import gzip
 import io
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from app.data.dataset import Dataset
+from app.data.fingerprints import cell_keys
 from app.data.images import image_at, mask_keys
+from app.data.importing import Retyped, Uploaded, build_dataset
+from app.data.readers.options import ImportOptions
+from app.data.uploads import Upload, no_progress
 from app.errors import Refusal
 from tests.support.data import idx, npz
 
@@ -155,3 +161,17 @@ def test_arrays_can_become_masks_and_classes(read):
 def test_a_type_that_does_not_fit_is_refused(read, values, kind, cause):
     with pytest.raises(Refusal, match=cause):
         read(npz(x=values), types={"x": kind})
+
+
+def test_an_import_keeps_the_keys_of_its_arrays_and_a_retype_makes_them_anew(tmp_path):
+    def built(name, source):
+        build_dataset(source, tmp_path / name, tmp_path, no_progress)
+        return Dataset.load(tmp_path / name)["x"]
+
+    pixels = np.arange(5 * 6 * 6 * 3, dtype=np.uint8).reshape(5, 6, 6, 3)
+    (path := tmp_path / "data.npz").write_bytes(npz(x=pixels)[1])
+    arrays = built("arrays", Uploaded([Upload(path.name, path)], ImportOptions(types={"x": "array"})))
+    images = built("images", Retyped(tmp_path / "arrays", ImportOptions(types={"x": "image"})))
+    assert arrays.keys.tolist() != images.keys.tolist()  # The channels have moved first.
+    for column in (arrays, images):
+        assert column.keys.tolist() == cell_keys(replace(column, keys=None)).tolist()
