@@ -30,6 +30,7 @@ _HORIZONS_PER_BLOCK = 3
 _MAX_JACKKNIFED_SAMPLES = 2000
 _DEALT_AT_ONCE = 4096  # The deal then repeats, so that each part's blocks have the same few sizes.
 _MAX_ROWS_FOR_CROSS_ENTROPY = 1 << 16
+_VALUES_WORTH_MEASURING = 1 << 18
 _MAX_LOG_MARGIN = math.log(1000)  # A wider interval says nothing.
 
 
@@ -72,15 +73,27 @@ class IntervalEstimator:
             for block, every in groups:
                 places = every[:: self._stride(target)]
                 given, wanted = outputs[name][places], targets[name][places]
-                if divisor := self._objective[name][0].divisor(wanted):
-                    loss = self._meter(name, len(places))(given, wanted)
-                    self._losses[name][:, block] += loss * divisor, divisor
+                self._unmeasured[name, block].append((given, wanted))
+                self._unmeasured_values += given.size
                 if target.aggregates_samples:
                     summary = target.summarize(given, wanted, samples[places])
                     self._aggregates[name].append((block, summary))
+        if self._unmeasured_values >= _VALUES_WORTH_MEASURING:
+            self._measure()
+
+    def _measure(self) -> None:
+        """Adds the losses of the outputs that have waited, since a few rows take as long as many."""
+        for (name, block), pairs in self._unmeasured.items():
+            given, wanted = map(np.concatenate, zip(*pairs, strict=True))
+            if divisor := self._objective[name][0].divisor(wanted):
+                loss = self._meter(name, len(given))(given, wanted)
+                self._losses[name][:, block] += loss * divisor, divisor
+        self._unmeasured.clear()
+        self._unmeasured_values = 0
 
     @np.errstate(all="ignore")  # What is not finite gets no interval.
     def close(self, metrics: Mapping[str, float], summaries: Mapping[str, Array]) -> Intervals:
+        self._measure()
         found: dict[str, tuple[float, float] | None] = {}
         total = np.zeros(self._count)
         for name, target in self._preprocessing.targets.items():
@@ -102,7 +115,8 @@ class IntervalEstimator:
         return math.ceil(len(self._samples) / _MAX_ROWS_FOR_CROSS_ENTROPY) if is_subsampled else 1
 
     def _start(self) -> None:
-        self._done = 0
+        self._done = self._unmeasured_values = 0
+        self._unmeasured: dict[tuple[str, int], list[tuple[Array, Array]]] = defaultdict(list)
         self._losses: dict[str, Floats] = defaultdict(lambda: np.zeros((2, self._count)))
         self._aggregates: dict[str, list[tuple[int, Array]]] = defaultdict(list)
 

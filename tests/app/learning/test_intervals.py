@@ -179,3 +179,12 @@ def test_windows_that_all_overlap_get_no_interval():
     windows = preprocessing.timeline.windows(dataset)
     assert scored(preprocessing, windows[:20], outputs[:20]).intervals == {}
     assert "rmse" in scored(preprocessing, windows[:200], outputs[:200]).intervals
+
+
+def test_a_loss_has_the_same_interval_however_many_parts_wait_to_be_measured(monkeypatch):
+    monkeypatch.setattr("app.learning.runtime._MAX_SAMPLES_AT_ONCE", 4096)
+    dataset, logits = classes(np.random.default_rng(0), 3 * 4096)
+    score = partial(scored, fitted(dataset, validation=0).preprocessing, everything(dataset), logits)
+    at_the_end = score().intervals["loss"]
+    monkeypatch.setattr("app.learning.intervals._VALUES_WORTH_MEASURING", 10_000)
+    assert score().intervals["loss"] == pytest.approx(at_the_end, rel=1e-5)
