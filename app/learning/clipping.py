@@ -109,6 +109,11 @@ class OutlierLimits:
         within = (self._table[0], self._table[1]) if self.outliers else None
         return Scaling.fit(values, rows, len(self.least), within=within)
 
+    def are_ordinary(self, values: NDArray[Any]) -> bool:
+        """Returns whether all values are numbers that no other method would flag or change. It is quick."""
+        runs, (low, high) = by_channel(values, len(self.least)), self._ordinary
+        return not runs.size or bool(((runs.min((0, 2)) >= low) & (runs.max((0, 2)) <= high)).all())
+
     def is_outlier(self, values: Floats) -> Flags:
         return self._beyond(values, *self._table[2:])
 
@@ -149,6 +154,12 @@ class OutlierLimits:
         """Returns the ordinary range, with its own length added at each end."""
         least, most = self._table[:2]
         return np.array([least - (most - least), most + (most - least)])
+
+    @cached_property
+    def _ordinary(self) -> tuple[Floats, Floats]:
+        """Returns the narrowest of all the ranges."""
+        ends = np.concatenate([self._margins, self._table[2:], self._input_table])[..., 0]
+        return ends[::2].max(axis=0), ends[1::2].min(axis=0)
 
     @cached_property
     def _input_table(self) -> Floats:

@@ -101,7 +101,9 @@ def scaled(scaling: Scaling | None, values: Floats) -> Floats:
     if scaling is None:
         return values
     mean, std = np.array([scaling.mean, scaling.std], values.dtype)[..., np.newaxis]
-    return np.asarray((by_channel(values, len(mean)) - mean) / std).reshape(values.shape)
+    centred = by_channel(values, len(mean)) - mean
+    centred /= std
+    return np.asarray(centred).reshape(values.shape)
 
 
 def unscaled(scaling: Scaling | None, values: Floats) -> Floats:

@@ -87,7 +87,10 @@ class ArrayFeature(_Array, BoundedFeature):
         return replace(self, limits=self.limits.widened(further))
 
     def encode(self, column: Column, rows: Rows) -> Floats:
-        values = self._flat(column, rows).astype(np.float64)
+        cells = self._flat(column, rows)
+        values = cells.astype(np.float64)
+        if self.limits.are_ordinary(cells) if self.limits else cells.dtype.kind != "f":
+            return scaled(self.scaling, values)
         if np.isnan(values).any():
             raise Refusal(
                 f"`{column.name}` has a missing value, but it was an array in training, which has none."

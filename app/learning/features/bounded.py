@@ -12,7 +12,7 @@ from app.errors import listing
 from app.learning.clipping import OutlierLimits
 from app.learning.features.base import BaseFeature
 from app.learning.samples import Flags
-from app.learning.scaling import Floats, Scaling, blocks
+from app.learning.scaling import VALUES_IN_CACHE, Floats, Scaling, blocks
 
 _MAX_DEVIATIONS = 10
 _SHOWN_NUMBERS = 3
@@ -52,6 +52,9 @@ class BoundedFeature(BaseFeature):
 def _out_of_range(
     limits: OutlierLimits, is_bounded: bool, column: Column, rows: Rows, *, is_forecast: bool
 ) -> list[str]:
+    parts = blocks(len(rows), column.values[:1].size, VALUES_IN_CACHE)
+    if all(limits.are_ordinary(column.values[rows[block]]) for block in parts):
+        return []
     far = _flagged(column, rows, limits.is_novel)
     if not len(far):
         return []

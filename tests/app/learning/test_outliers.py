@@ -233,3 +233,17 @@ def test_warnings_of_a_forecast_cover_its_windows():
     samples = preprocessing.to_predict(table(y=[7000, 100, 100, 8000, 100]))
     (warning,) = preprocessing.warnings(samples)
     assert warning.startswith("`y` has `8000`, far")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
+@pytest.mark.parametrize("shape", [(4,), (2, 2)])
+def test_an_array_is_encoded_alike_among_ordinary_rows_and_beside_a_far_one(dtype, shape):
+    values = np.stack([X, Y, spoilt(X, slice(20), 5000), -X], axis=1).reshape(-1, *shape).astype(dtype)
+    preprocessing = fitted(table(x=values, y=Y)).preprocessing
+    new = table(x=values[-1] + np.multiply.outer([0, 30, -300, 3000, 1e6], np.ones(shape)).astype(dtype))
+    rows = [everything(new)[[row]] for row in range(len(new))]
+    together, *alone = (preprocessing.encode(each)["in"] for each in (everything(new), *rows))
+    np.testing.assert_array_equal(np.concatenate(alone), together)
+    assert np.abs(together).max() < 100  # The last row lies thousands of deviations out.
+    assert not preprocessing.warnings(rows[0])
+    assert "far outside" in preprocessing.warnings(rows[-1])[0]
