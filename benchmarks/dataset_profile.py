@@ -50,7 +50,7 @@ def main(rows: int = 10_000_000) -> None:
         write_table(rows, folder)
         dataset = Dataset.load(folder)
         report("profile, at import", lambda: save_profile(dataset, folder, no_progress))
-        report("profile, served", lambda: load_profile(folder))
+        report("profile, served", lambda: load_profile(dataset, folder, dataset.names))
         report("findings for a number", lambda: findings(dataset, ["total"]))
         report("findings for a class", lambda: findings(dataset, ["kind"]))
 

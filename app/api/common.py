@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from app.api.bodies import CheckedRoute
 from app.common.schema import MAX_ID, Strict
+from app.data.column_pages import PAGE_COLUMNS, ColumnPage
 from app.data.spelling import clean
 from app.data.uploads import Upload
 from app.workbench import Workbench
@@ -67,6 +68,18 @@ class Paging(TextFields):
         return {"items": items[self.offset : self.offset + self.limit], "total": len(items)}
 
 
+class ColumnPaging(TextFields):
+    column_limit: int | None = Field(PAGE_COLUMNS, ge=0, le=MAX_ID // 2, description="The most columns.")
+    column_offset: int = Field(0, ge=0, le=MAX_ID // 2)
+    column_search: str = Field("", description="Only the columns whose names contain this, in any case.")
+
+    def column_page(self) -> ColumnPage:
+        return ColumnPage(self.column_offset, self.column_limit, self.column_search)
+
+
+TotalColumns = Annotated[
+    int, Field(description="Of all pages of this search. If `columns` has fewer, the reply is a page.")
+]
 PageQuery = Annotated[Paging, Query()]
 
 

@@ -9,12 +9,14 @@ from pydantic import Field
 from app.api.common import (
     MAX_NAME_LENGTH,
     Bench,
+    ColumnPaging,
     Name,
     Page,
     PageQuery,
     PathId,
     Reply,
     TextFields,
+    TotalColumns,
     router_for,
     save_uploads,
     title_of,
@@ -42,7 +44,7 @@ class DatasetFiles(Waiting, ImportOptions):
     name: Name | None = None
 
 
-class PreviewFile(TextFields, ImportOptions):
+class PreviewFile(ColumnPaging, ImportOptions):
     file: list[UploadFile] = Field(min_length=1, description="The first table among them is shown.")
     whole: bool = Field(False, description="Look for an `error` in every row of every table.")
 
@@ -114,6 +116,7 @@ class Remedy(Reply):
 class TablePreview(Reply):
     reading: Reading | None = Field(description="Null for what is not a table.")
     columns: list[PreviewColumn]
+    total_columns: TotalColumns
     rows: list[dict[str, Any]]
     warnings: list[str]
     error: str | None = Field(description="Why an import would be refused, as far as the first rows show.")
@@ -142,7 +145,8 @@ def preview_dataset(bench: Bench, form: Annotated[PreviewFile, File()]) -> Any:
     """Shows how a table would be read with these options. Nothing is stored."""
     with bench.scratch_folder() as scratch:
         options = ImportOptions.of(form).for_tables()
-        return call_in_child(preview, save_uploads(form.file, scratch), options, scratch, form.whole)
+        uploads = save_uploads(form.file, scratch)
+        return call_in_child(preview, uploads, options, scratch, form.whole, form.column_page())
 
 
 @router.get("/datasets", response_model=Page[Dataset])

@@ -12,7 +12,17 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import ConfigDict, Field
 
-from app.api.common import Bench, Page, Paging, PathId, Reply, TextFields, router_for
+from app.api.common import (
+    Bench,
+    ColumnPaging,
+    Page,
+    Paging,
+    PathId,
+    Reply,
+    TextFields,
+    TotalColumns,
+    router_for,
+)
 from app.common.json_stream import json_chunks
 from app.data.browsing import find_rows, rows_to_json, thumbnail
 from app.data.dataset import Dataset, Rows
@@ -87,16 +97,24 @@ class DataFinding(Reply):
 class Profile(Reply):
     rows: int
     columns: list[ColumnProfile]
+    total_columns: TotalColumns
     sample_rows: list[dict[str, Any]] = Field(description="An image is its `row`; a long array is cut short.")
-    findings: list[DataFinding]
+    findings: list[DataFinding] = Field(description="Of the whole dataset, on every page.")
     positive: str | None = Field(description="Of one `target` with two classes, the positive one by default.")
 
 
-class ProfileQuery(TextFields):
+class ProfileQuery(ColumnPaging):
     target: list[str] = Field([], max_length=1000, description="Leaks and rare classes need one.")
 
 
-class RowQuery(Paging):
+class RowPage(Page[dict[str, Any]]):
+    columns: list[str] = Field(description="The names of those that the rows have, in order.")
+    total_columns: TotalColumns
+
+
+class RowQuery(Paging, ColumnPaging):
+    column_limit: int | None = Field(None, ge=0, description="The most columns; by default all.")
+    also: list[str] = Field([], max_length=1000, description="Columns to give on every page of columns.")
     split: str | None = None
     column: str | None = Field(None, description="With `value`: only the rows that have it in this column.")
     value: str | None = None
@@ -111,9 +129,12 @@ class ImageQuery(TextFields):
 @router.get("/datasets/{dataset_id}/profile", response_model=Profile)
 def get_profile(bench: Bench, dataset_id: PathId, query: Annotated[ProfileQuery, Query()]) -> Any:
     dataset, targets = bench.library.open(dataset_id), [clean(name) for name in query.target]
-    found = {"findings": findings(dataset, targets), "positive": _positive(dataset, targets)}
+    names, total = query.column_page().of(dataset.names)
+    # Every page of columns has the same findings.
+    found = bench.library.memo.get(("findings", dataset_id, *targets), partial(findings, dataset, targets))
     with bench.library.reading(dataset_id):
-        return load_profile(bench.library.folder(dataset_id)) | found
+        profile = load_profile(dataset, bench.library.folder(dataset_id), names)
+    return profile | {"total_columns": total, "findings": found, "positive": _positive(dataset, targets)}
 
 
 def _positive(dataset: Dataset, targets: list[str]) -> str | None:
@@ -125,7 +146,7 @@ def _positive(dataset: Dataset, targets: list[str]) -> str | None:
     return usual_positive(column)
 
 
-@router.get("/datasets/{dataset_id}/rows", response_model=Page[dict[str, Any]])
+@router.get("/datasets/{dataset_id}/rows", response_model=RowPage)
 def list_rows(bench: Bench, dataset_id: PathId, query: Annotated[RowQuery, Query()]) -> Any:
     """Returns rows by column name, as `predict` takes them.
 
@@ -136,14 +157,17 @@ def list_rows(bench: Bench, dataset_id: PathId, query: Annotated[RowQuery, Query
     dataset = bench.library.open(dataset_id)
     match = None if query.column is None else (query.column, query.value or "")
     rows, total = find_rows(dataset, query.split, match, query.offset, query.limit)
-    if query.pictures and len(rows) > 1 and _image_bytes(dataset, rows) > _MAX_PAGE_BYTES:
+    names, total_columns = query.column_page().of(dataset.names)
+    shown = Dataset([dataset[name] for name in dict.fromkeys([*names, *map(clean, query.also)])])
+    if query.pictures and len(rows) > 1 and _image_bytes(shown, rows) > _MAX_PAGE_BYTES:
         raise Refusal(
             f"These rows hold over {_MAX_PAGE_BYTES >> 20} MB of images. "
             "Lower `limit`, or send `pictures=false`."
         )
     # A row may hold a long text, a large array or thousands of columns.
-    items = (rows_to_json(dataset, [row], images=query.pictures) for row in rows)
-    return StreamingResponse(json_chunks({"items": items, "total": total}), media_type="application/json")
+    items = (rows_to_json(shown, [row], images=query.pictures) for row in rows)
+    page = {"items": items, "total": total, "columns": shown.names, "total_columns": total_columns}
+    return StreamingResponse(json_chunks(page), media_type="application/json")
 
 
 def _image_bytes(dataset: Dataset, rows: Rows) -> int:

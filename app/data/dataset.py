@@ -344,7 +344,11 @@ def _write(file: IO[bytes], array: NDArray[Any] | None) -> dict[str, Any] | None
 
 
 def _load_column(mapped: NDArray[np.uint8], stored: dict[str, Any]) -> Column:
-    described = {key: _with_tuples(stored[key]) for key in _DESCRIBED if key in stored}
+    described: dict[str, Any] = {
+        key: tuple(value) if isinstance(value, list) else value
+        for key, value in stored.items()
+        if key in _DESCRIBED
+    }
     places: list[Any] = [stored["values"], stored["blob"], stored.get("offsets"), stored.get("keys")]
     values, blob, offsets, keys = (place and np.ndarray(buffer=mapped, **place) for place in places)
     spelling = Spelling(**{key: _with_tuples(value) for key, value in stored.get("spelling", {}).items()})

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from app.data.classes import with_classes
+from app.data.column_pages import ALL_COLUMNS, ColumnPage
 from app.data.dataset import IMAGE_TYPES, ColumnType, Dataset
 from app.data.fingerprints import with_array_keys
 from app.data.profile import save_profile
@@ -142,12 +143,18 @@ def build_dataset(
     }
 
 
-def preview(uploads: Sequence[Upload], options: TableOptions, scratch: Path, whole: bool) -> dict[str, Any]:
+def preview(
+    uploads: Sequence[Upload],
+    options: TableOptions,
+    scratch: Path,
+    whole: bool,
+    page: ColumnPage = ALL_COLUMNS,
+) -> dict[str, Any]:
     """Returns how the first table would be read. `reading` is None if there is none.
 
     With `whole`, the `error` is that of any row of any table.
     """
-    nothing: dict[str, Any] = {"reading": None, "error": None}
+    nothing: dict[str, Any] = {"reading": None, "error": None, "total_columns": 0}
     nothing |= {key: [] for key in ("columns", "rows", "warnings", "remedies")}
     with Unpacker(scratch) as unpacker:
         try:
@@ -156,6 +163,6 @@ def preview(uploads: Sequence[Upload], options: TableOptions, scratch: Path, who
             return nothing | {"error": str(refusal)}
     if not (tables := [found[split] for split in sorted(found, key=split_order)]):
         return nothing
-    first = preview_table(tables[0], options, scratch)
+    first = preview_table(tables[0], options, scratch, page)
     refusals = (check_table(table, options, scratch) for table in tables if whole and not first["error"])
     return first | next(filter(None, refusals), {})

@@ -1,8 +1,9 @@
-"""Summarises what a dataset holds. That is done once, at import, and kept in the dataset's folder."""
+"""Summarises what a dataset holds. The first page of columns is done at import, and kept in its folder."""
 
 import json
 import math
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from app.common.distribution import distribution
 from app.data.browsing import abridged, class_colour, rows_to_json
 from app.data.codes import label_counts
+from app.data.column_pages import PAGE_COLUMNS
 from app.data.dataset import IMAGE_TYPES, MAX_CLASSES, Column, Dataset, Rows, number_label
 from app.data.images import image_at, image_properties, mask_key, mask_keys
 from app.data.scanning import count_values, row_chunks, seeded_rows
@@ -34,26 +36,31 @@ _MAX_DECODED_PIXELS = 200_000_000
 
 
 def save_profile(dataset: Dataset, folder: Path, progress: ReportProgress) -> None:
+    """Keeps the first page, and all columns of images, which the server's own process should not decode."""
+    kept = [x for index, x in enumerate(dataset.columns) if index < PAGE_COLUMNS or x.type in IMAGE_TYPES]
     columns = []
-    for index, column in enumerate(dataset.columns):
-        progress(index / len(dataset.columns))
-        columns.append(
-            {"name": column.name, "type": column.type, "gaps": column.missing_count, **_stats(column)}
-        )
-    rows = seeded_rows(range(len(dataset)), _SAMPLE_ROWS)
-    profile = {
-        "rows": len(dataset),
-        "columns": columns,
-        "sample_rows": rows_to_json(abridged(dataset, _SHOWN_VALUES), rows, images=False),
-    }
-    (folder / _FILE).write_text(json.dumps(profile, allow_nan=False), encoding="ascii")
+    for index, column in enumerate(kept):
+        progress(index / len(kept))
+        columns.append(_column_profile(column))
+    (folder / _FILE).write_text(json.dumps({"columns": columns}, allow_nan=False), encoding="ascii")
 
 
-def load_profile(folder: Path) -> Stats:
+def load_profile(dataset: Dataset, folder: Path, names: Sequence[str]) -> Stats:
+    """Returns the profile of these columns. Those that were not kept are summarised now."""
     try:
-        return dict(json.loads((folder / _FILE).read_bytes()))
+        kept = {each["name"]: each for each in json.loads((folder / _FILE).read_bytes())["columns"]}
     except (OSError, ValueError) as error:
         raise Refusal(f"The dataset's profile cannot be read ({error}). Upload it again.") from error
+    shown = abridged(Dataset([dataset[name] for name in names]), _SHOWN_VALUES)
+    return {
+        "rows": len(dataset),
+        "columns": [kept.get(name) or _column_profile(dataset[name]) for name in names],
+        "sample_rows": rows_to_json(shown, seeded_rows(range(len(dataset)), _SAMPLE_ROWS), images=False),
+    }
+
+
+def _column_profile(column: Column) -> Stats:
+    return {"name": column.name, "type": column.type, "gaps": column.missing_count, **_stats(column)}
 
 
 def _stats(column: Column) -> Stats:

@@ -176,3 +176,20 @@ def test_an_upload_that_is_too_large_is_not_offered_a_preview(bench, tmp_path):
     )
     expect(bench.page.get_by_role("alert", name="These files are too large")).to_contain_text("Past it.")
     expect(bench.button("Preview, and set options")).to_have_count(0)
+
+
+def test_a_column_of_a_wide_table_is_found_and_chosen(bench, tmp_path):
+    values = np.random.default_rng(0).normal(size=(40, 1100)).round(2)
+    values[:, 1050] = 7
+    header = ",".join(f"gene_{index}" for index in range(1100))
+    np.savetxt(table := tmp_path / "genes.csv", values, "%g", ",", header=header, comments="")
+    bench.open()
+    upload(bench, table)
+    expect(bench.page.get_by_text("gene_1050 is 7 in every row").first).to_be_visible()
+    bench.page.get_by_label("Find a column").fill("GENE_1099")
+    expect(bench.page.get_by_role("article")).to_have_count(1)
+    bench.tab("Rows").click()
+    bench.page.get_by_role("table", name="Rows").wait_for()
+    bench.page.get_by_label("Find a column").fill("gene_1098")
+    bench.page.get_by_role("button", name="gene_1098").click()
+    expect(bench.page.get_by_role("combobox", name="Column to predict")).to_have_value("gene_1098")

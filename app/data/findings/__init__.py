@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from app.data.dataset import Column, Dataset, number_label
 from app.data.findings.classes import rare_classes
-from app.data.findings.constants_and_ids import why_constant, why_id
+from app.data.findings.constants_and_ids import may_teach_nothing, why_constant, why_id
 from app.data.findings.duplicate_rows import repeated_rows
 from app.data.findings.leaks import leaks
-from app.data.findings.outliers import describe_outliers, outlying_values
+from app.data.findings.outliers import describe_outliers, may_have_outliers, outlying_values
+from app.data.findings.screening import suspects
 from app.data.scanning import seeded_rows
 from app.data.target_outliers import TargetInputs
 
@@ -38,9 +39,11 @@ def _findings(dataset: Dataset, targets: list[Column]) -> Iterator[Finding]:
     affordable = max(_SAMPLED_CELLS // len(dataset.columns), _SAMPLED_ROWS[0])
     rows = seeded_rows(range(len(dataset)), min(affordable, _SAMPLED_ROWS[-1]))
     target_names = {target.name for target in targets}
-    inputs = []
+    inputs, doubtful = [], suspects(dataset.columns, rows, may_teach_nothing)
     for column in (column for column in dataset.columns if column.name not in target_names):
-        if cause := why_constant(column, rows):
+        if column.name not in doubtful:
+            inputs.append(column)
+        elif cause := why_constant(column, rows):
             yield Finding("constant", (column.name,), f"{cause}, so it teaches nothing. Leave it out.")
         elif cause := why_id(column, rows):
             advice = "A model would learn it by heart, which is no help on new rows. Leave it out."
@@ -55,7 +58,8 @@ def _findings(dataset: Dataset, targets: list[Column]) -> Iterator[Finding]:
             yield Finding("leak", names, f"{cause}. {_leak_advice(names)}", is_weighted=is_weighted)
         if message := rare_classes(target, dataset):
             yield Finding("rare_class", (target.name,), message)
-    for column in (*targets, *inputs):
+    doubtful = suspects(inputs, rows, may_have_outliers)
+    for column in (*targets, *(each for each in inputs if each.name in doubtful)):
         is_target = column.name in target_names
         if found := outlying_values(column, rows, TargetInputs(inputs) if is_target else None):
             message = describe_outliers(column.name, found, is_target=is_target)

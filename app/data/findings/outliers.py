@@ -1,11 +1,12 @@
 """Finds cells that lie far from the rest of their column, as typing errors and marks for no value do."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from app.data.dataset import Column, Rows, number_label
-from app.data.outliers import SAMPLED_ROWS, fences_of
+from app.data.dataset import Column, Flags, Floats, Rows, number_label
+from app.data.outliers import MIN_GAP, SAMPLED_ROWS, fences_of, is_sentinel
 from app.data.scanning import row_chunks, seeded_rows
 from app.data.target_outliers import TargetInputs
 from app.errors import listing
@@ -20,6 +21,25 @@ class OutlyingValue:
     count: int
     row: int
     """This is the first row that has the value, counted from 0."""
+
+
+def may_have_outliers(columns: Sequence[Column], ordered: Floats) -> Flags:
+    """Returns for each sorted sample whether its column has a sentinel or a wide gap, as outliers need."""
+
+    def at(table: Floats, places: Rows) -> Floats:
+        return np.take_along_axis(table, places[:, np.newaxis], axis=1)
+
+    filled = np.count_nonzero(~np.isnan(ordered), axis=1)
+    extremes = np.array([(np.fmin.reduce(each.values), np.fmax.reduce(each.values)) for each in columns])
+    ends = np.hstack([extremes, ordered[:, :1], at(ordered, filled - 1)])
+    median = at(ordered, filled // 2)
+    distances = np.sort(np.where(ordered == median, np.nan, np.abs(ordered - median)))
+    width = at(distances, (np.count_nonzero(~np.isnan(distances), axis=1) - 1) * 9 // 10)
+    # The whole column's extremes stand at the sample's ends, and the highest in place of what is missing.
+    offsets = np.hstack([extremes[:, :1], np.fmin(ordered, extremes[:, 1:]), extremes[:, 1:]]) - median
+    sides = (np.maximum(offsets, width), np.maximum(-offsets, width)[:, ::-1])
+    has_gap = np.any([side[:, 1:] >= MIN_GAP * side[:, :-1] for side in sides], axis=(0, 2))
+    return np.asarray(has_gap | [any(map(is_sentinel, set(each))) for each in ends.tolist()])
 
 
 def outlying_values(column: Column, rows: Rows, evidence: TargetInputs | None = None) -> list[OutlyingValue]:

@@ -54,6 +54,8 @@ class ReadReport:
     partial: bool = False
     """Is true if only the first rows were read."""
     reading: dict[str, Any] = field(default_factory=lambda: dict.fromkeys(_READING))
+    names: list[str] = field(default_factory=list)
+    """Lists all the columns, of which a preview may read only a page."""
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
     remedies: Sequence[Remedy] = ()

@@ -31,7 +31,7 @@ if TYPE_CHECKING:  # A download has this module, but not pydantic.
     from app.data.tables.options import TableOptions
 
 _BLOCK_BYTES = 1 << 18
-_MIN_ROWS = 100
+_MIN_ROWS, _MIN_PREVIEWED_ROWS = 100, 25
 _SAMPLE_BATCHES = 8
 _PREVIEWED_BATCHES = 256
 
@@ -83,6 +83,7 @@ class Delimited(TableFile):
         return chain.from_iterable(self._batches())
 
     def blocks(self) -> Iterator[Block]:
+        minimum = _MIN_PREVIEWED_ROWS if self.report.previewing else _MIN_ROWS
         step = _BLOCK_BYTES / max(self.path.stat().st_size, 1)
         with closing(self._batches()) as batches:
             reader = self._dialect.reader(batches)
@@ -91,7 +92,7 @@ class Delimited(TableFile):
                 rows: list[list[str]] = []
                 try:
                     while (count := len(rows)) == 0 or self.share_read < until:
-                        rows.extend(islice(reader, _MIN_ROWS))
+                        rows.extend(islice(reader, minimum))
                         if len(rows) == count:
                             break
                 except csv.Error as error:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 from app.data.dates import is_date
@@ -135,14 +135,13 @@ def _usual_width(rows: list[Row]) -> int:
 def _below_title(rows: list[Row], separator: str | None) -> int:
     """Returns the first row that is more than a title: it fills over half of the table's columns."""
     usual = _usual_width(rows)
-    filled = [{index for index, cell in enumerate(row) if cell} for row in rows]
     # One overlong row must not make the header look like a title.
-    width = min(len(set().union(*filled)), usual)
+    width = min(sum(map(any, zip_longest(*rows))), usual)
     for index, row in enumerate(rows):
         if separator == SPACES:
             fits = len(row) - (row[0] == "#") == usual or _lacks_row_names(row, rows[index + 1 :])
         else:
-            fits = len(filled[index]) > width // 2 or _is_index_header(row, width)
+            fits = sum(map(bool, row)) > width // 2 or _is_index_header(row, width)
         if fits and not _is_remark(row, rows[index + 1 :], usual):
             return index
     return 0

@@ -9,6 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from app.data.classes import with_classes
+from app.data.column_pages import ALL_COLUMNS, PAGE_COLUMNS, ColumnPage
 from app.data.dataset import MAX_CLASSES, SPLITS, Column, Dataset, MissingRules, Origins
 from app.data.tables.base import ReadReport, Remedy, TableRefusal
 from app.data.tables.cell_buffer import CellBuffer, Cells
@@ -58,19 +59,22 @@ def read_tables(
     return Dataset(columns, sizes, report.warnings, report.reading, gap_rules, origins)
 
 
-def preview_table(upload: Upload, options: TableOptions, scratch: Path) -> dict[str, Any]:
+def preview_table(
+    upload: Upload, options: TableOptions, scratch: Path, page: ColumnPage = ALL_COLUMNS
+) -> dict[str, Any]:
     """Returns how the start of a file is read. What would be refused is in `error`, beside the rest."""
-    report, columns, unnamed = _preview(upload, options, scratch)
+    report, columns, unnamed = _preview(upload, options, scratch, page)
+    names, total = page.of(report.names if columns else [])
+    by_name = {column.name: (column, own) for column, own in zip(columns, unnamed, strict=True)}
+    shown = [by_name[name] for name in names]
     return {
         "reading": report.reading,
-        "columns": [
-            {"name": column.name, "type": column.type, "classes": _classes(own)}
-            for column, own in zip(columns, unnamed, strict=True)
-        ],
-        "rows": rows_as_json(columns, 0, PREVIEW_ROWS),
+        "columns": [{"name": x.name, "type": x.type, "classes": _classes(own)} for x, own in shown],
+        "total_columns": total,
+        "rows": rows_as_json([column for column, _ in shown], 0, PREVIEW_ROWS),
         "warnings": report.warnings,
         "error": report.error,
-        "remedies": _tried_remedies(report.remedies, report.error, upload, options, scratch),
+        "remedies": _tried_remedies(report.remedies, report.error, upload, options, scratch, page),
     }
 
 
@@ -82,18 +86,18 @@ def check_table(upload: Upload, options: TableOptions, scratch: Path) -> dict[st
         remedies = refusal.remedies if isinstance(refusal, TableRefusal) else ()
         return {
             "error": str(refusal),
-            "remedies": _tried_remedies(remedies, str(refusal), upload, options, scratch),
+            "remedies": _tried_remedies(remedies, str(refusal), upload, options, scratch, ALL_COLUMNS),
         }
     return None
 
 
 def _preview(
-    upload: Upload, options: TableOptions, scratch: Path
+    upload: Upload, options: TableOptions, scratch: Path, page: ColumnPage
 ) -> tuple[ReadReport, list[Column], list[Column]]:
     """Returns what was decided, and the columns with and without new names for their classes."""
     report = ReadReport(previewing=True)
     try:
-        columns, _ = _read([upload], options, report, scratch, no_progress)
+        columns, _ = _read([upload], options, report, scratch, no_progress, page)
         unnamed = with_classes(Dataset(columns), None).columns
         dataset = with_classes(Dataset(columns), options.classes, strict=not report.partial)
     except Refusal as refusal:
@@ -108,14 +112,19 @@ def _classes(column: Column) -> list[str] | None:
 
 
 def _tried_remedies(
-    remedies: Sequence[Remedy], error: str | None, upload: Upload, options: TableOptions, scratch: Path
+    remedies: Sequence[Remedy],
+    error: str | None,
+    upload: Upload,
+    options: TableOptions,
+    scratch: Path,
+    page: ColumnPage,
 ) -> list[dict[str, Any]]:
     """Returns the remedies that do help, with what each reads."""
     trials = []
     for label, changes in remedies:
         if "types" in changes:
             changes = {"types": (options.types or {}) | changes["types"]}
-        report, columns, _ = _preview(upload, options.model_copy(update=changes), scratch)
+        report, columns, _ = _preview(upload, options.model_copy(update=changes), scratch, page)
         if columns and report.error != error:
             trials.append(RemedyPreview(Remedy(label, changes), columns, report.error))
     return side_by_side([trial for trial in trials if trial.error is None] or trials)
@@ -127,6 +136,7 @@ def _read(
     report: ReadReport,
     scratch: Path,
     progress: ReportProgress,
+    page: ColumnPage = ALL_COLUMNS,
 ) -> tuple[list[Column], Origins]:
     """Returns the columns of all the files, stacked, and where each row came from."""
     sizes = [max(upload.path.stat().st_size, 1) for upload in uploads]
@@ -137,7 +147,8 @@ def _read(
             start, stop = (_BUFFERING_SHARE * sum(sizes[:n]) / sum(sizes) for n in (index, index + 1))
             file = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
             buffers.append(_buffered(table, file, progress_stage(progress, start, stop)))
-        names = _shared_names(buffers, options, report)
+        report.names = _shared_names(buffers, options, report)
+        names = _inferred_names(page, options, report)
         writer = ColumnWriter(stack.enter_context(tempfile.NamedTemporaryFile(dir=scratch, delete=False)))
         cells = [Cells(name, buffers) for name in names]
         if report.raw:
@@ -147,6 +158,19 @@ def _read(
     if any(column.type == "date" for column in columns):
         report.record(date_order=options.date_order or "ymd")
     return columns, _origins(buffers)
+
+
+def _inferred_names(page: ColumnPage, options: TableOptions, report: ReadReport) -> list[str]:
+    """Returns the page's columns, those that options name, and the first, which show how cells are spelt."""
+    named = (*(options.types or ()), *(options.classes or ()))
+    wanted = {*page.of(report.names)[0], *named, *report.names[:PAGE_COLUMNS]}
+    names = [name for name in report.names if name in wanted]
+    if len(names) < len(report.names):
+        report.warn(
+            f"The preview rests on {len(names):,} of the {len(report.names):,} columns; the import reads "
+            "them all."
+        )
+    return names
 
 
 def _origins(buffers: Sequence[CellBuffer]) -> Origins:

@@ -17,7 +17,8 @@ from app.data.tables.totals import find_totals, has_label
 from app.errors import Refusal
 from app.limits import COLUMNS
 
-_HEAD_ROWS = 200
+_HEAD_ROWS, _MIN_HEAD_ROWS = 200, 50
+_HEAD_CELLS = 1_000_000
 _LABEL_COLUMNS = 4
 _MAX_GROUP_ROWS = 50_000
 """The first subtotal is looked for within so many rows."""
@@ -73,14 +74,16 @@ class Table:
 
     def _find_header(self) -> Header:
         head: list[Line] = []
-        taken = []
+        taken, widest = [], 1
         wanted = self._options.header_row or 0
         for block in self._blocks:
             taken.append(block)
             for line, row in zip(*block, strict=True):
                 if any(cells := [cell.strip() for cell in row]):
                     head.append((line, cells))
-                if full := len(head) >= _HEAD_ROWS and head[-_HEAD_ROWS][0] >= min(wanted, 10_000):
+                widest = max(widest, len(row))
+                enough = min(max(_HEAD_CELLS // widest, _MIN_HEAD_ROWS), _HEAD_ROWS)
+                if full := len(head) >= enough and head[-enough][0] >= min(wanted, 10_000):
                     break
             if full:
                 break

@@ -3,7 +3,7 @@
 import { keepPreviousData, QueryClient, type QueryFilters, queryOptions } from "@tanstack/react-query";
 import { api, reply } from "./client";
 import type { paths } from "./schema";
-import { isActive, type Job, type SuggestionRequest } from "./types";
+import { type ColumnPage, isActive, type Job, type SuggestionRequest } from "./types";
 
 // The server is usually on this machine, so the browser being offline says nothing about it.
 export const queryClient = new QueryClient({
@@ -145,13 +145,14 @@ export const rowsQuery = (dataset_id: number, query: QueryOf<"/api/datasets/{dat
     ...UNCHANGING,
   });
 
-export const profileQuery = (dataset_id: number, target: string[]) =>
+/** Reads the findings, and the statistics of a page of columns. By default that page is empty. */
+export const profileQuery = (dataset_id: number, target: string[], page: ColumnPage = { column_limit: 0 }) =>
   queryOptions({
-    queryKey: ["profile", dataset_id, target],
+    queryKey: ["profile", dataset_id, target, page],
     queryFn: () =>
       reply(
         api.GET("/api/datasets/{dataset_id}/profile", {
-          params: { path: { dataset_id }, query: { target } },
+          params: { path: { dataset_id }, query: { target, ...page } },
         }),
       ),
     ...UNCHANGING,

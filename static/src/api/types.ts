@@ -10,6 +10,7 @@ export type Reply<P extends keyof paths> = paths[P] extends {
   : never;
 
 export type Checkpoint = Schemas["Checkpoint"];
+export type ColumnPage = Pick<Schemas["PreviewFile"], "column_limit" | "column_offset" | "column_search">;
 export type Dataset = Schemas["Dataset"];
 export type Fix = Problem["fixes"][number];
 export type Job = Schemas["Job"];

@@ -10,9 +10,10 @@ import { counted } from "../shell/format";
 import { Warnings } from "../shell/Message";
 import { Empty, Failure, Waiting } from "../shell/states";
 import { Cell } from "./Cell";
+import { ColumnPager, useColumnPaging } from "./ColumnPager";
 import { OptionFields, TypeField } from "./OptionFields";
 import { Remedies } from "./Remedies";
-import { RowsTable } from "./Rows";
+import { RowsTable, TABLE_COLUMNS } from "./Rows";
 
 interface ImportDialogProps {
   files: File[];
@@ -24,7 +25,9 @@ interface ImportDialogProps {
 /** Shows how a table would be read, with the options that change that. */
 export function ImportDialog({ files, options: given = {}, onImport, onClose }: ImportDialogProps) {
   const [options, setOptions] = useState(given);
-  const [form] = useDebouncedValue(options, 300);
+  const [settled] = useDebouncedValue(options, 300);
+  const paging = useColumnPaging(TABLE_COLUMNS);
+  const form = { ...settled, ...paging.query };
   const [sent, setSent] = useState(0);
   const { faults, report } = useFaults();
   const file = files[0] as File;
@@ -62,6 +65,7 @@ export function ImportDialog({ files, options: given = {}, onImport, onClose }: 
             <Warnings texts={preview.warnings} />
           </Stack>
         )}
+        {preview && <ColumnPager paging={paging} found={preview.total_columns} />}
         <Stack className="card" gap={0} flex={1} mih={160}>
           {preview && preview.columns.length > 0 ? (
             <RowsTable
@@ -81,9 +85,11 @@ export function ImportDialog({ files, options: given = {}, onImport, onClose }: 
                 <Waiting label={sent < 1 ? "Uploading" : "Reading the first rows"} done={sent} />
               ) : (
                 <Empty title="No rows to show">
-                  {isTable
-                    ? "Set the option that the message names."
-                    : "This is not a table, so it needs no options."}
+                  {paging.search && !fault
+                    ? "Try another part of the name."
+                    : isTable
+                      ? "Set the option that the message names."
+                      : "This is not a table, so it needs no options."}
                 </Empty>
               )}
             </Center>

@@ -7,9 +7,9 @@ import type { Dataset, Profile as Report } from "../api/types";
 import { Bars, Histogram } from "../charts/Histogram";
 import { formatCount, formatNumber, formatShare } from "../shell/format";
 import { Warnings } from "../shell/Message";
-import { Pager, usePaging } from "../shell/paging";
 import { Loaded } from "../shell/states";
 import { Cell } from "./Cell";
+import { ColumnPager, useColumnPaging } from "./ColumnPager";
 import { DataImage, thumbnailAddress } from "./DataImage";
 import { describeColumn } from "./describe";
 import { Outliers } from "./Outliers";
@@ -19,8 +19,11 @@ type Column = Omit<Report["columns"][number], "widths" | "heights">;
 const MAX_CLASSES = 5;
 
 export function Profile({ dataset, targets }: { dataset: Dataset; targets: string[] }) {
-  const query = useQuery({ ...profileQuery(dataset.id, targets), placeholderData: keepPreviousData });
-  const paging = usePaging(36);
+  const paging = useColumnPaging(36);
+  const query = useQuery({
+    ...profileQuery(dataset.id, targets, paging.query),
+    placeholderData: keepPreviousData,
+  });
   return (
     <Loaded query={query} what="the profile">
       {(profile) => (
@@ -30,8 +33,9 @@ export function Profile({ dataset, targets }: { dataset: Dataset; targets: strin
           <Warnings
             texts={profile.findings.filter(({ code }) => code !== "outlier").map(({ message }) => message)}
           />
-          <div className="tiles" style={{ "--tile": profile.columns.length > 2 ? "230px" : "340px" }}>
-            {paging.cut(profile.columns).map((column) => (
+          <ColumnPager paging={paging} found={profile.total_columns} />
+          <div className="tiles" style={{ "--tile": dataset.columns.length > 2 ? "230px" : "340px" }}>
+            {profile.columns.map((column) => (
               <ColumnCard
                 key={column.name}
                 dataset={dataset}
@@ -41,7 +45,6 @@ export function Profile({ dataset, targets }: { dataset: Dataset; targets: strin
               />
             ))}
           </div>
-          <Pager paging={paging} total={profile.columns.length} />
         </Stack>
       )}
     </Loaded>

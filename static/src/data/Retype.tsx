@@ -8,15 +8,16 @@ import { navigate } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
 import { Warnings } from "../shell/Message";
 import { Section } from "../shell/Page";
-import { Pager, usePaging } from "../shell/paging";
 import { Failure } from "../shell/states";
+import { ColumnPager, useColumnPaging } from "./ColumnPager";
 import { OptionFields, TypeField } from "./OptionFields";
 
 /** Shows how the files were read, and offers to read them again in another way. */
 export function Retype({ dataset }: { dataset: Dataset }) {
   const [options, setOptions] = useState<TableOptions>({});
-  const paging = usePaging(40);
-  const { columns } = dataset;
+  const paging = useColumnPaging(40);
+  const search = paging.query.column_search.trim().toLowerCase();
+  const columns = dataset.columns.filter(({ name }) => name.toLowerCase().includes(search));
   const retyping = useMutation({
     mutationFn: () =>
       reply(
@@ -36,12 +37,12 @@ export function Retype({ dataset }: { dataset: Dataset }) {
         </Section>
       )}
       <Section title="Types">
+        <ColumnPager paging={paging} found={columns.length} />
         <SimpleGrid cols={4} spacing="xs" style={{ alignItems: "end", overflowWrap: "anywhere" }}>
           {paging.cut(columns).map((column) => (
             <TypeField key={column.name} column={column} options={options} showsLabel onChange={setOptions} />
           ))}
         </SimpleGrid>
-        <Pager paging={paging} total={columns.length} />
       </Section>
       {retyping.error && <Failure title="It cannot be read this way" error={retyping.error} />}
       <Group gap="xs">

@@ -4,19 +4,20 @@ import "./data.css";
 
 import { Box, Group, Select, Stack, Table, Text, UnstyledButton } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
-import type { ReactNode } from "react";
+import { type ReactNode, useMemo } from "react";
 import { rowsQuery } from "../api/queries";
-import type { Dataset } from "../api/types";
+import type { ColumnPage, Dataset } from "../api/types";
 import { isRecord } from "../document/graph";
-import { counted, titleOf } from "../shell/format";
+import { titleOf } from "../shell/format";
 import { Pager, usePaging } from "../shell/paging";
 import { Empty, Loaded } from "../shell/states";
 import { Cell } from "./Cell";
+import { ColumnPager, useColumnPaging } from "./ColumnPager";
 import { columnsOfType } from "./columns";
 import { DataImage, thumbnailAddress } from "./DataImage";
 import { describeColumn } from "./describe";
 
-const MAX_COLUMNS = 100;
+export const TABLE_COLUMNS = 100;
 
 type Row = Record<string, unknown>;
 
@@ -30,7 +31,6 @@ interface RowsTableProps<Column> {
 
 export function RowsTable<Column extends { name: string; type: string }>(props: RowsTableProps<Column>) {
   const { columns, rows, targets = [], heading, cell } = props;
-  const shown = columns.filter(({ name }, index) => index < MAX_COLUMNS || targets.includes(name));
   const marks = ({ name, type }: Column) => ({
     "data-type": type,
     "data-target": targets.includes(name) || undefined,
@@ -45,16 +45,9 @@ export function RowsTable<Column extends { name: string; type: string }>(props: 
         className="figures"
         aria-label="Rows"
       >
-        {shown.length < columns.length && (
-          <Table.Caption
-            ta="left"
-            px="sm"
-            mb="xs"
-          >{`${counted(columns.length - shown.length, "more column")} are not shown.`}</Table.Caption>
-        )}
         <Table.Thead>
           <Table.Tr>
-            {shown.map((column) => (
+            {columns.map((column) => (
               <Table.Th key={column.name} {...marks(column)}>
                 {heading(column)}
               </Table.Th>
@@ -64,7 +57,7 @@ export function RowsTable<Column extends { name: string; type: string }>(props: 
         <Table.Tbody>
           {[...rows.entries()].map(([number, row]) => (
             <Table.Tr key={number}>
-              {shown.map((column) => (
+              {columns.map((column) => (
                 <Table.Td key={column.name} {...marks(column)}>
                   {cell(row[column.name], column)}
                 </Table.Td>
@@ -142,13 +135,19 @@ function Paged({
   dataset,
   filter = {},
   limit,
+  columnPage,
   children,
-}: RowsProps & { limit: number; children: (rows: Row[]) => ReactNode }) {
+}: RowsProps & {
+  limit: number;
+  columnPage?: ColumnPage & { also: string[] };
+  children: (rows: Row[], names: string[], found: number) => ReactNode;
+}) {
   const paging = usePaging(limit);
   const { split, column, value } = filter;
   const query = useQuery(
     rowsQuery(dataset.id, {
       ...paging.range,
+      ...columnPage,
       pictures: false,
       split,
       ...(value && { column, value }),
@@ -157,10 +156,10 @@ function Paged({
   return (
     <Stack className="card" gap={0} flex={1} mih={0}>
       <Loaded query={query} what="the rows">
-        {({ items, total }) => (
+        {({ items, total, columns, total_columns }) => (
           <>
             {total > 0 ? (
-              children(items)
+              children(items, columns, total_columns)
             ) : (
               <Empty title="No row matches">Choose another split or class.</Empty>
             )}
@@ -183,6 +182,8 @@ export function Rows({
   ...props
 }: RowsProps & { targets: string[]; onTarget: (column: string) => void }) {
   const { dataset } = props;
+  const paging = useColumnPaging(TABLE_COLUMNS);
+  const byName = useMemo(() => new Map(dataset.columns.map((each) => [each.name, each])), [dataset]);
   function cell(value: unknown, { name }: { name: string }) {
     const row = rowNumber(value);
     return row === undefined ? (
@@ -198,9 +199,22 @@ export function Rows({
     </UnstyledButton>
   );
   return (
-    <Paged {...props} limit={50}>
-      {(rows) => (
-        <RowsTable columns={dataset.columns} rows={rows} targets={targets} heading={heading} cell={cell} />
+    <Paged
+      {...props}
+      limit={50}
+      columnPage={{ ...paging.query, also: targets.filter((name) => byName.has(name)) }}
+    >
+      {(rows, names, found) => (
+        <>
+          <ColumnPager paging={paging} found={found} p="xs" />
+          <RowsTable
+            columns={names.flatMap((name) => byName.get(name) ?? [])}
+            rows={rows}
+            targets={targets}
+            heading={heading}
+            cell={cell}
+          />
+        </>
       )}
     </Paged>
   );

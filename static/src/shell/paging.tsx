@@ -1,4 +1,4 @@
-import { Group, Pagination, Text } from "@mantine/core";
+import { Group, type GroupProps, Pagination, Text } from "@mantine/core";
 import { useEffect, useState } from "react";
 import { formatCount } from "./format";
 
@@ -15,7 +15,12 @@ export function usePaging(limit: number, view = "") {
   return { page, setPage, range: { limit, offset }, cut };
 }
 
-export function Pager({ paging, total }: { paging: ReturnType<typeof usePaging>; total: number }) {
+interface PagerProps extends GroupProps {
+  paging: ReturnType<typeof usePaging>;
+  total: number;
+}
+
+export function Pager({ paging, total, ...look }: PagerProps) {
   const { page, setPage, range } = paging;
   const pages = Math.max(1, Math.ceil(total / range.limit));
   // Deleting the only item of the last page must not leave the list on a page that is gone.
@@ -23,7 +28,7 @@ export function Pager({ paging, total }: { paging: ReturnType<typeof usePaging>;
   if (pages === 1) return null;
   const last = Math.min(range.offset + range.limit, total);
   return (
-    <Group justify="space-between" p="xs" gap="xs">
+    <Group justify="space-between" p="xs" gap="xs" {...look}>
       <Text size="xs" c="dimmed" className="figures">
         {formatCount(range.offset + 1)}–{formatCount(last)} of {formatCount(total)}
       </Text>

@@ -97,6 +97,8 @@ def test_rows_are_chosen_by_split_or_class(api, pets, shapes):
     assert rows(api, shapes, split="test", pictures=False) == {
         "items": [{"image": {"row": 1}, "mask": {"row": 1}}],
         "total": 1,
+        "columns": ["image", "mask"],
+        "total_columns": 2,
     }
     path = f"/datasets/{pets['id']}/rows"
     assert "Did you mean `grey`?" in api.refusal("GET", path, params={"column": "colour", "value": "gray"})

@@ -152,3 +152,19 @@ def test_a_large_table_is_judged_by_samples_but_constants_by_every_row():
         ("repeated_rows",),
     ]
     assert found[-1].message.startswith("At least")
+
+
+@pytest.mark.parametrize("rows", [12, 90, 700])
+def test_screening_clears_no_column_that_has_a_finding(monkeypatch, rows):
+    random, columns = np.random.default_rng(rows), {}
+    for index in range(150):
+        values = random.standard_t(random.choice([1, 3, 30]), rows) * random.choice([0, 0.3, 5, 1000])
+        values = [values, values.round(), np.abs(values).round(), np.arange(rows) * 1.0][index % 4]
+        odd = random.choice([np.nan, np.nan, -999, 99, 65535, 40, -1e4, 1e7])
+        values[random.choice(rows, random.choice([0, 1, 3, rows // 2, rows]), replace=False)] = odd
+        columns[f"{random.choice(['size', 'id', 'number'])} {index}"] = values
+    monkeypatch.setattr("app.data.findings._SAMPLED_CELLS", 1)  # Some of the longest table's rows go unseen.
+    screened = findings(dataset := made(**columns), [])
+    monkeypatch.setattr("app.data.findings.suspects", lambda columns, *_: {each.name for each in columns})
+    assert screened == findings(dataset, [])
+    assert {"constant", "outlier"} <= {finding.code for finding in screened}

@@ -16,7 +16,7 @@ def profile(tmp_path):
 
     def profile(dataset):
         save_profile(dataset, tmp_path, no_progress)
-        whole = load_profile(tmp_path)
+        whole = load_profile(dataset, tmp_path, dataset.names)
         return {column["name"]: column for column in whole["columns"]} | {None: whole["sample_rows"]}
 
     return profile
