@@ -43,15 +43,15 @@ def main(
         list[str] | None, typer.Argument(help=f"Any of {', '.join(SUITES)}, and names of workloads.")
     ] = None,
     peer: Annotated[
-        list[Kind] | None, typer.Option(help="May be repeated. By default stock and tuned.")
+        list[Kind] | None, typer.Option(help="May be repeated. By default all. JAX is in the group `peers`.")
     ] = None,
     rounds: Annotated[int, typer.Option(min=1, help="The turns that each side gets.")] = 3,
     chart: Annotated[Path | None, typer.Option(dir_okay=False, help="An SVG file for the ratios.")] = None,
 ) -> None:
-    """Train on this processor beside PyTorch, on Linux. Exits with 1 if a goal is missed."""
+    """Train on this processor beside PyTorch and JAX, on Linux. Exits with 1 if a goal is missed."""
     suites = chosen(words or [])
     with tempfile.TemporaryDirectory() as scratch:
-        run = Run(list(dict.fromkeys(peer or [Kind.stock, Kind.tuned])), rounds, Path(scratch))
+        run = Run(list(dict.fromkeys(peer or Kind)), rounds, Path(scratch))
         print(f"Cores: {core_count()}. A figure in bold misses its goal.")
         for suite, names in suites.items():
             print(f"\n## {suite}\n", flush=True)

@@ -27,7 +27,7 @@ class Case:
     binding: Binding | None = None
     task: Literal["classification", "regression", "segmentation"] = "classification"
     goal: float = 1.0
-    """How many times as fast as PyTorch it should train."""
+    """How many times as fast as the fastest peer it should train."""
     flops_per_epoch: float = 60e9
     """Each epoch ends with a checkpoint, so a short one is quick to measure but counts against the job."""
 
@@ -82,7 +82,7 @@ class Case:
         )
 
 
-SMALL_MODELS = {"mlp-small": 4, "mlp-wide": 1.3, "cnn": 1.6, "resnet20": 1.3, "lstm": 1.4, "transformer": 1.4}
+SMALL_MODELS = {"mlp-small": 2, "mlp-wide": 1.6, "cnn": 2, "resnet20": 2, "lstm": 1.8, "transformer": 2}
 """Each with its goal."""
 
 # A job takes its classes from its data, and an epoch of resnet18 has too few rows for a thousand.

@@ -21,7 +21,7 @@ def bar_chart(groups: Mapping[str, Mapping[str, tuple[float, float]]]) -> str:
     def x(ratio: float) -> float:
         return round(_LEFT + _WIDTH * (math.log2(ratio) - low) / (high - low), 1)
 
-    title = "Training speed over that of the fastest PyTorch. A black mark is the goal."
+    title = "Training speed over that of the fastest peer. A black mark is the goal."
     parts, y = [f'<text x="12" y="18" class="title">{title}</text>'], _TOP + _ROW // 2
     for tick in (2.0**power for power in range(low, high + 1)):
         parts.append(f'<path d="M{x(tick)} {_TOP}V{bottom}" class="grid"/>')

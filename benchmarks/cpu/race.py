@@ -53,7 +53,7 @@ def race(name: str, site: Site, rivals: Sequence[Rival], rounds: int) -> Result:
         our_bytes = job.peak_bytes()
         job.cancel()
         if job.shapes() != {spec.name: spec.shape for spec in case.network().state_specs()}:
-            raise SystemExit(f"Bound to its data, {name} is not the network that PyTorch trained.")
+            raise SystemExit(f"Bound to its data, {name} is not the network that the peers trained.")
     ours, *theirs = map(statistics.median, zip(*times, strict=True))
     by_kind = {rival.kind: seconds for rival, seconds in zip(rivals, theirs, strict=True)}
     their_bytes = min(peak_bytes(rival.pid) for rival in rivals)

@@ -1,5 +1,6 @@
-"""PyTorch in a process of its own for each way to set it up, as some ways must be chosen before it starts."""
+"""Each peer in a process of its own, as some of its settings must be chosen before it starts."""
 
+import itertools
 import multiprocessing
 import os
 import subprocess
@@ -14,11 +15,11 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.cpu.cases import CASES
+from benchmarks.cpu.cases import CASES, MODELS
 
 T = TypeVar("T")
 
-# Of PyTorch's own kernels, oneDNN, MKL and NumPy's BLAS.
+# Of PyTorch's own kernels, oneDNN, MKL and NumPy's BLAS. XLA's library has no such setting.
 AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
@@ -43,6 +44,15 @@ class Kind(StrEnum):
     stock = "stock"
     tuned = "tuned"
     compiled = "compiled"
+    jax = "jax"
+
+    @property
+    def heading(self) -> str:
+        return {Kind.compiled: "torch.compile", Kind.jax: "JAX"}.get(self, f"PyTorch {self}")
+
+    def trains(self, name: str, *, avx2: bool) -> bool:
+        """Returns whether this peer can run a workload. JAX's models are written out one by one."""
+        return self is not Kind.jax or (name in MODELS and not avx2)
 
 
 class Rival:
@@ -56,7 +66,7 @@ class Rival:
             self.pid = self._call(os.getpid)
 
     def load(self, name: str) -> None:
-        self._call(_load, name, self.kind is Kind.compiled)
+        self._call(_load, name, self.kind)
 
     def train_for(self, seconds: float) -> float:
         """Gives the seconds that a step took."""
@@ -86,24 +96,28 @@ def _tuning(scratch: Path) -> dict[str, str]:
 _loaded: dict[str, Any] = {}
 
 
-def _load(name: str, compiled: bool) -> None:
-    from benchmarks.peer import Peer, exported_module
-
+def _load(name: str, kind: Kind) -> None:
     _loaded.clear()
-    case = CASES[name]
-    network = case.network()
-    inputs, targets = case.data(network, case.steps_per_epoch * case.batch_size)
-    model = exported_module(case.graph, case.binding)
-    peer = Peer(model, list(inputs.values()), targets, case.batch_size, compiled=compiled)
-    _loaded["steps"] = peer.steps()
+    if kind is Kind.jax:
+        from benchmarks.cpu.jax_peer import steps_of
+
+        _loaded["steps"] = steps_of(name)
+    else:
+        from benchmarks.peer import Peer, exported_module
+
+        case = CASES[name]
+        inputs, targets = case.data(case.network(), case.steps_per_epoch * case.batch_size)
+        model = exported_module(case.graph, case.binding)
+        peer = Peer(model, list(inputs.values()), targets, case.batch_size, compiled=kind is Kind.compiled)
+        _loaded["steps"] = (1 for _ in peer.steps())
     next(_loaded["steps"])
 
 
 def _train_for(seconds: float) -> float:
     start = time.perf_counter()
-    for count, _ in enumerate(_loaded["steps"], 1):
+    for count in itertools.accumulate(_loaded["steps"]):
         if (taken := time.perf_counter() - start) >= seconds:
-            return taken / count
+            return float(taken / count)
     raise AssertionError("the steps never end")
 
 

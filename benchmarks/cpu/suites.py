@@ -35,20 +35,22 @@ class Run:
     def speed(self, names: Sequence[str], *, memory: bool = False, avx2: bool = False) -> None:
         """A peak of memory cannot be reset, so measuring it takes new rivals for each workload."""
         ceiling = self._ceiling(avx2)
+        kinds = [kind for kind in self.kinds if any(kind.trains(name, avx2=avx2) for name in names)]
         print(f"The sgemm ceiling is {ceiling / 1e9:.0f} GFLOP/s.\n")
         _head(
-            *("Model", "Batch", "Layersmith, ms", *(f"PyTorch {kind}, ms" for kind in self.kinds)),
+            *("Model", "Batch", "Layersmith, ms", *(f"{kind.heading}, ms" for kind in kinds)),
             *("Ratio", "Goal", "Of the ceiling", "First step, s"),
-            *(["Peak MB, ours / PyTorch's"] if memory else []),
+            *(["Peak MB, ours / the leanest peer's"] if memory else []),
         )
         results = {} if avx2 else self.results
         with site({"LAYERSMITH_CPU_FEATURES": "avx2"} if avx2 else {}) as here:
             for group in [[name] for name in names] if memory else [names]:
-                with self._rivals(self.kinds, AVX2 if avx2 else {}) as rivals:
+                with self._rivals(kinds, AVX2 if avx2 else {}) as rivals:
                     for name in group:
                         same = next((other for other in results if CASES[other] is CASES[name]), None)
-                        results[name] = results[same] if same else race(name, here, rivals, self.rounds)
-                        self._show(name, results[name], ceiling, memory, avx2)
+                        able = [rival for rival in rivals if rival.kind.trains(name, avx2=avx2)]
+                        results[name] = results[same] if same else race(name, here, able, self.rounds)
+                        self._show(name, results[name], kinds, ceiling, memory, avx2)
 
     def arena(self, names: Sequence[str]) -> None:
         _head("Model", "Batch", "One buffer a value, MB", "Arena, MB", "Smaller by")
@@ -92,12 +94,13 @@ class Run:
                     f"{slow * 1e3:.1f}",
                 )
 
-    def _show(self, name: str, result: Result, ceiling: float, memory: bool, avx2: bool) -> None:
+    def _show(self, name: str, result: Result, kinds: Sequence[Kind], ceiling: float, memory: bool, avx2: bool) -> None:
         case, subject = CASES[name], f"{name} on AVX2" if avx2 else name
         goal, share = 1 if avx2 else case.goal, result.our_bytes / result.their_bytes
         is_prompt = result.first_step <= MAX_SECONDS_TO_FIRST_STEP.get(subject, result.first_step)
         cells = [
-            *(_milliseconds(seconds) for seconds in (result.ours, *result.theirs.values())),
+            _milliseconds(result.ours),
+            *(_milliseconds(result.theirs[kind]) if kind in result.theirs else "" for kind in kinds),
             self._judged(subject, f"{result.ratio:.2f}×", result.ratio >= goal),
             f"{goal:g}×",
             f"{case.flops_per_step / result.ours / ceiling:.0%}",
