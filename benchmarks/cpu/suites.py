@@ -94,7 +94,9 @@ class Run:
                     f"{slow * 1e3:.1f}",
                 )
 
-    def _show(self, name: str, result: Result, kinds: Sequence[Kind], ceiling: float, memory: bool, avx2: bool) -> None:
+    def _show(
+        self, name: str, result: Result, kinds: Sequence[Kind], ceiling: float, memory: bool, avx2: bool
+    ) -> None:
         case, subject = CASES[name], f"{name} on AVX2" if avx2 else name
         goal, share = 1 if avx2 else case.goal, result.our_bytes / result.their_bytes
         is_prompt = result.first_step <= MAX_SECONDS_TO_FIRST_STEP.get(subject, result.first_step)

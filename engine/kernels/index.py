@@ -33,6 +33,10 @@ class Pieces(Time):
     """Its turns are independent: each writes its own part of a buffer, or scratch that no other reads."""
 
 
+class RowGroups(Loop):
+    """Every kernel of a recurrence has this loop, and no value of it touches what another one writes."""
+
+
 Terms = tuple[tuple[Loop, int], ...]
 
 

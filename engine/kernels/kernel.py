@@ -11,7 +11,7 @@ from engine.kernels import expr
 from engine.kernels.buffer import Buffer, View
 from engine.kernels.dtypes import Precision
 from engine.kernels.expr import REDUCTIONS, Expr
-from engine.kernels.index import Index, Loop, Time, grid, trip_count
+from engine.kernels.index import Index, Loop, RowGroups, Time, grid, trip_count
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,10 @@ class Kernel:
     def loops(self) -> tuple[Loop, ...]:
         view, value = self.stores[0].view, self.stores[0].value
         return (*view.loops, *sorted(value.loops - set(view.loops))) if value.op == "place" else view.loops
+
+    @property
+    def row_groups(self) -> Loop | None:
+        return next((loop for loop in self.loops if isinstance(loop, RowGroups)), None) if self.time else None
 
     @cached_property
     def rows(self) -> tuple[Loop, ...]:
@@ -170,7 +174,7 @@ class Kernel:
             if isinstance(detail, Index):
                 return detail.offset, *((plain(loop), step) for loop, step in detail.terms)
             if isinstance(detail, Loop):
-                return numbers.setdefault(detail, len(numbers)), detail.size, detail is self.time
+                return numbers.setdefault(detail, len(numbers)), detail.size, type(detail).__name__
             return tuple(map(plain, detail)) if isinstance(detail, tuple) else repr(detail)
 
         return (

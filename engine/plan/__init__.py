@@ -12,6 +12,7 @@ from engine.plan.pieces import run_in_pieces
 from engine.plan.printing import describe
 from engine.plan.program import Program
 from engine.plan.row_fusion import fuse_rows
+from engine.plan.row_groups import group_rows
 from engine.plan.scatters import sort_scatters
 from engine.plan.split_reductions import split_reductions
 from engine.plan.updates import defer_updates
@@ -31,10 +32,10 @@ def make_plan(program: Program) -> Plan:
     if target.packs_operands:
         kernels = pack_operands(kernels)
     kernels = write_in_place(kernels, program.results)
-    if target.cache_elements:
-        kernels = run_in_pieces(kernels, target.cache_elements)
-    if target.is_gpu:
+    if target.is_gpu or target.cache_elements:
         kernels = sink_out_of_loops(kernels)
+    if target.cache_elements:
+        kernels = group_rows(run_in_pieces(kernels, target.cache_elements), target.cache_elements)
     kernels = split_reductions([merge_loops(kernel) for kernel in kernels], target)
     if target.is_gpu:
         return pack_arena(gather_launches(sort_scatters(fuse_rows(kernels))), may_overlap=True)

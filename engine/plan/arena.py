@@ -26,7 +26,10 @@ def pack_arena(launches: Sequence[Sequence[Kernel]], *, may_overlap: bool = Fals
         for view in (view for view in kernel.views if not view.buffer.external):
             buffer = view.buffer
             # What a loop receives, or keeps from one time to the next, lives through all of its body.
-            if kernel.time and (first.get(buffer, place) < body[0] or view.address.step(kernel.time)):
+            # So does all of a loop with row groups, as two of them may be at different kernels.
+            if kernel.time and (
+                first.get(buffer, place) < body[0] or view.address.step(kernel.time) or kernel.row_groups
+            ):
                 first[buffer], last[buffer] = min(first.get(buffer, place), body[0]), body[-1]
             first.setdefault(buffer, place)
             last[buffer] = max(last.get(buffer, place), place)

@@ -13,7 +13,10 @@ def merge_loops(kernel: Kernel) -> Kernel:
         return kernel
     indices = {view.address.terms: view.address for view in kernel.views}
     indices |= {node.detail.terms: node.detail for node in kernel.nodes if node.op == "index"}
-    groups = [kernel.loops, *(node.detail for node in kernel.reductions)]
+    groups = [
+        tuple(loop for loop in kernel.loops if loop is not kernel.row_groups),
+        *(node.detail for node in kernel.reductions),
+    ]
     mapping: dict[Loop, Index] = {}
     for run in _contiguous_runs(groups, [*indices.values()]):
         mapping |= dict.fromkeys(run, Index()) | {run[-1]: Loop(trip_count(run)).index}

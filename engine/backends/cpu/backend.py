@@ -14,10 +14,12 @@ from engine.backends.cpu.codegen import kernel_source
 from engine.backends.cpu.jit import Code, load_functions
 from engine.backends.cpu.processor import Processor, host
 from engine.backends.cpu.runtime import Replay
-from engine.backends.cpu.schedule import make_stages
+from engine.backends.cpu.schedule import Schedule
+from engine.backends.cpu.thread_tuner import ThreadTuner
 from engine.backends.cpu.tiling import Tiling, choose_tiling
 from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import INT64, UINT8, Array
+from engine.kernels.index import Pieces
 from engine.kernels.kernel import Kernel
 from engine.kernels.plan import Plan, Target
 
@@ -43,11 +45,11 @@ class CpuBackend(HostBackend):
 
     def ticks(self, runner: Runner) -> Array:
         assert isinstance(runner, _Loaded)
-        return runner.replay.ticks()
+        return np.sum([replay.ticks() for replay in runner.replays.values()], axis=0)
 
 
 class _Loaded:
-    """Holds the memory and the code that the replay's tables point into."""
+    """Holds the memory and the code that the replays' tables point into."""
 
     def __init__(self, backend: CpuBackend, plan: Plan, externals: Mapping[Buffer, Memory]) -> None:
         self.memory = backend.bind(plan, externals)
@@ -56,28 +58,48 @@ class _Loaded:
             if backend.processor not in (compiled := _by_plan.setdefault(plan, {})):
                 compiled[backend.processor] = _compile(plan.kernels, backend.processor)
         self.tilings, self.code = compiled[backend.processor]
-        stages = make_stages(plan, self.tilings, addresses, backend.threads)
-        calls = {(call.kernel, call.replica) for stage in stages for share in stage for call in share}
-        maximum = max((replica for _, replica in calls), default=0)
-        self.replicas = [aligned_zeros(plan.scratch_bytes, UINT8) for _ in range(maximum)]
-        scratch = {buffer: start for buffer, start in plan.offsets.items() if start < plan.scratch_bytes}
-        places = [addresses] + [
-            addresses | {buffer: replica.ctypes.data + start for buffer, start in scratch.items()}
-            for replica in self.replicas
-        ]
-        self.arguments = {
-            (kernel, replica): np.array([places[replica][b] for b in plan.kernels[kernel].buffers], INT64)
-            for kernel, replica in calls
+        self._processor, self._pool = backend.processor, backend.pool
+        self._schedule, self._scratch_bytes = Schedule(plan, self.tilings, addresses), plan.scratch_bytes
+        self._scratch: list[Array] = []  # for each replica but the first, which has the arena's
+        # By kernel and replica, the addresses of its buffers.
+        self._arguments = {
+            (number, 0): np.array([addresses[buffer] for buffer in kernel.buffers], INT64)
+            for number, kernel in enumerate(plan.kernels)
         }
-        functions = {
-            key: (self.code[key[0]].address, arguments.ctypes.data)
-            for key, arguments in self.arguments.items()
+        self._offsets = {
+            number: np.array(
+                [plan.offsets.get(buffer, plan.scratch_bytes) for buffer in kernel.buffers], INT64
+            )
+            for number, kernel in enumerate(plan.kernels)
+            if isinstance(kernel.time, Pieces)
         }
-        panel_bytes = max((tiling.panel_bytes for tiling in self.tilings), default=0)
-        self.replay = Replay(stages, functions, panel_bytes, backend.processor, backend.pool)
+        widest = self._new_replay(backend.threads)
+        self.replays, self.tuner = {widest.threads: widest}, ThreadTuner(widest.threads)
 
     def __call__(self, times: int) -> None:
-        self.replay(times)
+        self.tuner.run(self._replay, times)
+
+    def _replay(self, threads: int) -> Replay:
+        if threads not in self.replays:
+            self.replays[threads] = self._new_replay(threads)
+        return self.replays[threads]
+
+    def _new_replay(self, threads: int) -> Replay:
+        panel_bytes = max((tiling.panel_bytes for tiling in self.tilings), default=0)
+        return Replay(
+            self._schedule.stages(threads), self._function, panel_bytes, self._processor, self._pool
+        )
+
+    def _function(self, kernel: int, replica: int) -> tuple[int, int]:
+        if (kernel, replica) not in self._arguments:
+            self._scratch += [
+                aligned_zeros(self._scratch_bytes, UINT8) for _ in range(len(self._scratch), replica)
+            ]
+            offsets, start = self._offsets[kernel], self._scratch[replica - 1].ctypes.data
+            self._arguments[kernel, replica] = np.where(
+                offsets < self._scratch_bytes, start + offsets, self._arguments[kernel, 0]
+            )
+        return self.code[kernel].address, self._arguments[kernel, replica].ctypes.data
 
 
 def _compile(kernels: Sequence[Kernel], processor: Processor) -> _Compiled:

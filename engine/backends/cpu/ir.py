@@ -2,7 +2,7 @@
 
 import itertools
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -111,6 +111,18 @@ class Function:
         self._lines += [f"br i1 {condition}, label %then{n}, label %after{n}", f"then{n}:"]
         yield
         self._lines += [f"br label %after{n}", f"after{n}:"]
+
+    @contextmanager
+    def block(self) -> Iterator[Callable[[str], None]]:
+        """Yields a function that emits a jump to the block's end, on a condition."""
+        end = f"end{next(self._numbers)}"
+
+        def leave_if(condition: str) -> None:
+            stay = f"stay{next(self._numbers)}"
+            self._lines += [f"br i1 {condition}, label %{end}, label %{stay}", f"{stay}:"]
+
+        yield leave_if
+        self._lines += [f"br label %{end}", f"{end}:"]
 
     def splat(self, value: Value, lanes: int) -> Value:
         if value.lanes == lanes:

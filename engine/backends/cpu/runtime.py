@@ -1,13 +1,15 @@
 """Generates the native loop in which every thread replays a plan's stages, with no Python in between.
 
-A thread claims its own share of a stage, then waits for the others. If one is slow to start, because its
-core is busy, a waiting thread takes its share, so a missing thread costs speed and never stalls the step.
+Each thread has a share of the stages, and a counter of its own that says how far that share has come. A share
+starts when its team's counters have reached it. If a thread is slow to start its share, because its core is
+busy, a waiting one takes it, so a missing thread costs speed and never stalls the step.
 """
 
 import ctypes
+import functools
 import itertools
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 
 import numpy as np
@@ -19,13 +21,16 @@ from engine.backends.cpu.processor import Processor
 from engine.backends.cpu.schedule import Stage
 from engine.kernels.dtypes import INT64, UINT8, Array
 
-SPINS_BEFORE_HELPING = 256
+SPINS_BETWEEN_LOOKS = 128  # for a share that could start, which its own thread then gets as long to claim
 SPINS_BEFORE_YIELDING = 1024
 COUNTER_STRIDE = 16  # between two counters, so that each has a cache line to itself
 # A call fills a cache line: its code, the five arguments, its ticks so far, and the kernel's number.
 CALL_WORDS, TICKS, KERNEL = 8, 6, 7
+# A share has its first call and their end, its team's first thread and their end, and the number of stages to
+# its thread's next work.
+SHARE_WORDS = 5
 HEADER = (
-    "define void @kernel(ptr %calls, ptr %bounds, ptr %counters, ptr %yield,"
+    "define void @kernel(ptr %calls, ptr %shares, ptr %counters, ptr %yield,"
     " i64 %stages, i64 %rounds, i64 %threads, i64 %me) nounwind"
 )
 _Entry = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, *[ctypes.c_int64] * 4)
@@ -35,24 +40,25 @@ class Replay:
     def __init__(
         self,
         stages: Sequence[Stage],
-        functions: Mapping[tuple[int, int], tuple[int, int]],
+        function_of: Callable[[int, int], tuple[int, int]],
         panel_bytes: int,
         processor: Processor,
         pool: Executor,
     ) -> None:
-        """Takes in `functions`, by kernel and replica, the address of the code and of its buffer table."""
+        """`function_of` gives the addresses of a kernel's code and of a replica's table of buffers."""
+        function_of = functools.cache(function_of)
         shares = [share for stage in stages for share in stage]
         self._stages, self.threads, self._pool = len(stages), len(stages[0]) if stages else 1, pool
         self._panels = [aligned_zeros(panel_bytes, UINT8) for _ in range(self.threads)]
         panels = itertools.cycle([panel.ctypes.data for panel in self._panels])
         calls = [
-            (*functions[call.kernel, call.replica], call.begin, call.end, call.time, panel, 0, call.kernel)
+            (*function_of(call.kernel, call.replica), call.begin, call.end, call.time, panel, 0, call.kernel)
             for share, panel in zip(shares, panels, strict=False)
-            for call in share
+            for call in share.calls
         ]
         self._calls = aligned_zeros(len(calls) * CALL_WORDS, INT64).reshape(-1, CALL_WORDS)
         self._calls[:] = np.reshape(calls, self._calls.shape)
-        self._bounds = np.cumsum([0, *map(len, shares)], dtype=INT64)
+        self._shares, self._starts = _share_table(stages, self.threads)
         (self._code,) = load_functions([runtime_source(processor)], processor)
         self._entry = _Entry(self._code.address)
         if sys.platform == "win32":
@@ -68,8 +74,9 @@ class Replay:
     def __call__(self, times: int) -> None:
         if times * self._stages < 1:
             return
-        counters = aligned_zeros((self.threads + 1) * COUNTER_STRIDE, INT64)
-        tables = [array.ctypes.data_as(ctypes.c_void_p) for array in (self._calls, self._bounds, counters)]
+        counters = aligned_zeros(2 * self.threads * COUNTER_STRIDE, INT64)
+        counters[::COUNTER_STRIDE] = self._starts.repeat(2)
+        tables = [array.ctypes.data_as(ctypes.c_void_p) for array in (self._calls, self._shares, counters)]
         shared = (*tables, self._give_way, self._stages, times * self._stages, self.threads)
         helpers = [self._pool.submit(self._entry, *shared, me) for me in range(1, self.threads)]
         self._entry(*shared, 0)
@@ -78,49 +85,77 @@ class Replay:
                 helper.result()
 
 
+def _share_table(stages: Sequence[Stage], threads: int) -> tuple[Array, Array]:
+    """Returns the words of every share, and the first stage in which each thread has work."""
+    shares = [share for stage in stages for share in stage]
+    counts = np.array([len(share.calls) for share in shares], INT64)
+    table = np.zeros((len(shares), SHARE_WORDS), INT64)
+    table[:, 1] = counts.cumsum()
+    table[:, 0] = table[:, 1] - counts
+    table[:, 2:4] = np.reshape(
+        [(share.team.start, min(share.team.stop, threads)) for share in shares], (-1, 2)
+    )
+    starts = np.zeros(threads, INT64)
+    for thread in range(threads) if stages else ():
+        busy = np.flatnonzero(counts[thread::threads])
+        starts[thread] = busy[0]
+        table[busy * threads + thread, 4] = np.diff(busy, append=busy[0] + len(stages))
+    return table, starts
+
+
 def runtime_source(processor: Processor) -> str:
     """Returns the loop's source.
 
-    Counter 0 counts finished shares, and counter s + 1 the claims on share s.
+    A round is a stage of one run. A share's two counters hold its next round that is not finished, and its
+    next that is not claimed.
     """
     function = Function()
-    saved = _flush_denormals(function, processor)
-    with function.loop("%rounds") as round_:
-        _run_share(function, round_, "%me")
-        target = function.let(f"mul i64 {function.let(f'add i64 {round_}, 1')}, %threads")
-        with function.loop(2**62) as spins:
-            finished = function.let("load atomic i64, ptr %counters acquire, align 8")
-            with function.when(function.let(f"icmp sge i64 {finished}, {target}")):
-                function.do("br label %met\n  never:")
-            if processor.is_x86:
-                function.call("void", "llvm.x86.sse2.pause")
-            is_time_to_help = function.let(f"icmp eq i64 {spins}, {SPINS_BEFORE_HELPING}")
-            with function.when(is_time_to_help), function.loop("%threads") as share:
-                _run_share(function, round_, share)
-            with function.when(function.let(f"icmp ugt i64 {spins}, {SPINS_BEFORE_YIELDING}")):
-                function.let("call i32 %yield()")
-        function.do("br label %met\n  met:")
+    let, saved, spins = function.let, _flush_denormals(function, processor), function.slot("i64")
+    function.do(f"store i64 0, ptr {spins}")
+    with function.block() as stop_if, function.loop(2**62):
+        _try_share(function, processor, "%me", spins, is_own=True)
+        with function.block() as go_on_if:
+            go_on_if(let(f"icmp slt i64 {_read(function, _counter(function, '%me'))}, %rounds"))
+            with function.loop("%threads") as share:
+                go_on_if(let(f"icmp slt i64 {_read(function, _counter(function, share))}, %rounds"))
+            stop_if("true")
+        waited = let(f"add i64 {let(f'load i64, ptr {spins}')}, 1")
+        function.do(f"store i64 {waited}, ptr {spins}")
+        with function.when(let(f"icmp ugt i64 {waited}, 1")):
+            _pause(function, processor)
+        is_time_to_look = let(f"icmp eq i64 {let(f'urem i64 {waited}, {SPINS_BETWEEN_LOOKS}')}, 0")
+        with function.when(is_time_to_look), function.loop("%threads") as share:
+            _try_share(function, processor, share, spins, is_own=False)
+        with function.when(let(f"icmp ugt i64 {waited}, {SPINS_BEFORE_YIELDING}")):
+            let("call i32 %yield()")
     _set_float_mode(function, processor, saved)
     return function.text(HEADER)
 
 
-def _run_share(function: Function, round_: str, share: str) -> None:
+def _try_share(function: Function, processor: Processor, share: str, spins: str, *, is_own: bool) -> None:
+    """Emits code that runs a share's next round, if that may start and no other thread has claimed it."""
     let = function.let
 
     def word(table: str, number: int | str, type_: str = "i64") -> str:
         return let(f"load {type_}, ptr {function.offset(table, INT64, number)}")
 
-    claims = function.offset(
-        "%counters", INT64, let(f"mul i64 {let(f'add i64 {share}, 1')}, {COUNTER_STRIDE}")
-    )
-    attempt = let(f"cmpxchg ptr {claims}, i64 {round_}, i64 {let(f'add i64 {round_}, 1')} acq_rel monotonic")
-    with function.when(let(f"extractvalue {{i64, i1}} {attempt}, 1")):
+    with function.block() as give_up_if:
+        finished = _counter(function, share)
+        claimed, round_ = function.offset(finished, INT64, COUNTER_STRIDE), _read(function, finished)
+        give_up_if(let(f"icmp sge i64 {round_}, %rounds"))
         stage = let(f"urem i64 {round_}, %stages")
-        bounds = function.offset(
-            "%bounds", INT64, let(f"add i64 {let(f'mul i64 {stage}, %threads')}, {share}")
-        )
-        first, end = word(bounds, 0), word(bounds, 1)
-        with function.when(let(f"icmp ult i64 {first}, {end}")), function.loop(end, first) as number:
+        place = let(f"add i64 {let(f'mul i64 {stage}, %threads')}, {share}")
+        words = function.offset("%shares", INT64, let(f"mul i64 {place}, {SHARE_WORDS}"))
+        with function.loop(word(words, 3), word(words, 2)) as other:
+            give_up_if(let(f"icmp slt i64 {_read(function, _counter(function, other))}, {round_}"))
+        with function.loop(1 if is_own else SPINS_BETWEEN_LOOKS):
+            give_up_if(let(f"icmp ne i64 {_read(function, claimed)}, {round_}"))
+            if not is_own:
+                _pause(function, processor)
+        following = let(f"add i64 {round_}, {word(words, 4)}")
+        attempt = let(f"cmpxchg ptr {claimed}, i64 {round_}, i64 {following} acq_rel monotonic")
+        give_up_if(let(f"xor i1 {let(f'extractvalue {{i64, i1}} {attempt}, 1')}, true"))
+        with function.loop(word(words, 1), word(words, 0)) as number:
             call = function.offset("%calls", INT64, let(f"mul i64 {number}, {CALL_WORDS}"))
             code, buffers, panel = (word(call, field, "ptr") for field in (0, 1, 5))
             numbers = ", ".join(f"i64 {word(call, field)}" for field in (2, 3, 4))
@@ -128,7 +163,21 @@ def _run_share(function: Function, round_: str, share: str) -> None:
             function.do(f"call void {code}(ptr {buffers}, {numbers}, ptr {panel})")
             ticks = let(f"add i64 {before}, {_clock(function)}")
             function.do(f"store i64 {ticks}, ptr {function.offset(call, INT64, TICKS)}")
-        let("atomicrmw add ptr %counters, i64 1 acq_rel")
+        function.do(f"store atomic i64 {following}, ptr {finished} release, align 8")
+        function.do(f"store i64 0, ptr {spins}")
+
+
+def _counter(function: Function, share: str) -> str:
+    return function.offset("%counters", INT64, function.let(f"mul i64 {share}, {2 * COUNTER_STRIDE}"))
+
+
+def _read(function: Function, counter: str) -> str:
+    return function.let(f"load atomic i64, ptr {counter} acquire, align 8")
+
+
+def _pause(function: Function, processor: Processor) -> None:
+    if processor.is_x86:
+        function.call("void", "llvm.x86.sse2.pause")
 
 
 def _clock(function: Function) -> str:

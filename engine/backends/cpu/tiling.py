@@ -47,7 +47,16 @@ class Tiling:
 
 
 def choose_tiling(kernel: Kernel, processor: Processor) -> Tiling:
-    order = kernel.outermost_first(kernel.loops)
+    groups = kernel.row_groups
+    tiling = _tiling(
+        kernel, [loop for loop in kernel.outermost_first(kernel.loops) if loop is not groups], processor
+    )
+    if groups:  # Each group is then one stretch of the items.
+        tiling.order.insert(0, groups)
+    return tiling
+
+
+def _tiling(kernel: Kernel, order: list[Loop], processor: Processor) -> Tiling:
     reduced = [loop for node in kernel.reductions for loop in node.detail]
     candidates = [None, *reversed(order), *dict.fromkeys(reduced)]
     if kernel.scatters:

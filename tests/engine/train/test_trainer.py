@@ -73,7 +73,7 @@ def test_the_bits_do_not_depend_on_the_thread_count():
         network = build(document("cnn"))
         trainer = trainer_for(network, random_data(network, 3 * 37), 37, CpuBackend(threads))
         trainer.advance(3)
-        assert trainer.compiled(37)._replay.replay.threads == threads
+        assert trainer.compiled(37)._replay.tuner.threads == threads
         weights.append(trainer.weights())
     assert_identical(weights[1], weights[0])
     assert_identical(weights[2], weights[0])
