@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,7 +38,7 @@ _MONTHS = {
     if name[:length] != "jui"  # Both juin and juillet.
 }
 
-_CLOCK = re.compile(
+CLOCK = re.compile(
     r"(?:t|,? +(?:at )?)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)?"
     r" ?(z|(?:utc|gmt)?[-+]\d\d(?::?\d\d)?|[a-z]{1,3}t|utc)?$"
 )
@@ -89,7 +89,7 @@ def possible_orders(text: str) -> tuple[DateOrder, ...]:
 
 def is_date(text: str) -> bool:
     """Returns whether a text is a date in some order. A bare number is not."""
-    return len(text) < 60 and any(_days(split(text).day, order) is not None for order in ORDERS)
+    return len(text) < 60 and any(count_days(split(text).day, order) is not None for order in ORDERS)
 
 
 def to_seconds(text: str, order: DateOrder, first_short_year: int = FIRST_SHORT_YEAR) -> float | None:
@@ -97,14 +97,14 @@ def to_seconds(text: str, order: DateOrder, first_short_year: int = FIRST_SHORT_
     if order == "ymd" and (moment := compact_time(text)) is not None:
         return moment
     day, seconds, _ = split(text)
-    days = _days(day, order, first_short_year)
+    days = count_days(day, order, first_short_year)
     return _from_number(text) if days is None else days * SECONDS_PER_DAY + seconds
 
 
 def compact_time(text: str) -> float | None:
     """Returns the time of digits such as 2024013114, which may go on to minutes and seconds."""
     match = _COMPACT_TIME.fullmatch(text)
-    if not match or (days := _count_days(match.groupdict())) is None:
+    if not match or (days := _days_of_parts(match.groupdict())) is None:
         return None
     seconds = int(match["hour"]) * 3600 + int(match["minute"] or 0) * 60 + int(match["second"] or 0)
     return days * SECONDS_PER_DAY + seconds if seconds <= SECONDS_PER_DAY else None
@@ -135,27 +135,33 @@ def offsets_of(texts: Sequence[str]) -> Seconds:
 
 def split(text: str) -> Written:
     text = text.lower().replace("\u202f", " ")
-    if ":" not in text or not (match := _CLOCK.search(text)):
+    if ":" not in text or not (match := CLOCK.search(text)):
         return Written(text, 0, "")
     hour, minute, second = int(match[1]), int(match[2]), float((match[3] or "0").replace(",", "."))
     if match[4] and hour <= 12:
         hour = hour % 12 + 12 * (match[4] == "p")
     seconds = hour * 3600 + minute * 60 + second
-    if minute > 59 or second >= 61 or seconds > SECONDS_PER_DAY:
+    if not is_clock(minute, second, seconds):
         return Written(text, 0, "")
     return Written(text[: match.start()], seconds, match[5] or "")
 
 
+def is_clock(minute: Any, second: Any, seconds_of_day: Any) -> Any:
+    """Returns whether a clock shows such a time. It takes numbers, or arrays of them."""
+    return (minute <= 59) & (second < 61) & (seconds_of_day <= SECONDS_PER_DAY)
+
+
 @lru_cache(maxsize=1 << 16)
-def _days(day: str, order: DateOrder, first_short_year: int = FIRST_SHORT_YEAR) -> int | None:
+def count_days(day: str, order: DateOrder, first_short_year: int = FIRST_SHORT_YEAR) -> int | None:
+    """Returns the days since 1970 of a date in lower case with no clock, or None if it is no date."""
     if match := _DIGITS_ONLY.fullmatch(day):
-        return _count_days(dict(zip(order, match.group(1, 3, 4), strict=True)), first_short_year)
+        return _days_of_parts(dict(zip(order, match.group(1, 3, 4), strict=True)), first_short_year)
     day = _FILLER.sub("", day)
     match = next(filter(None, (form.fullmatch(day) for form in _PLAIN_FORMS)), None)
-    return _count_days(match.groupdict(), first_short_year) if match else None
+    return _days_of_parts(match.groupdict(), first_short_year) if match else None
 
 
-def _count_days(parts: dict[str, str], first_short_year: int = FIRST_SHORT_YEAR) -> int | None:
+def _days_of_parts(parts: dict[str, str], first_short_year: int = FIRST_SHORT_YEAR) -> int | None:
     year, month = int(parts["y"]), parts.get("m") or str(3 * int(parts.get("q", 1)) - 2)
     if len(parts["y"]) == 2:
         year = first_short_year + (year - first_short_year) % 100
@@ -170,7 +176,7 @@ def _count_days(parts: dict[str, str], first_short_year: int = FIRST_SHORT_YEAR)
 
 def _from_number(text: str) -> float | None:
     if match := _COMPACT.fullmatch(text):
-        days = _count_days(match.groupdict())
+        days = _days_of_parts(match.groupdict())
         return None if days is None else days * SECONDS_PER_DAY
     if _SERIAL.fullmatch(text):
         return round((float(text.replace(",", ".")) - _SERIAL_OF_EPOCH) * SECONDS_PER_DAY)

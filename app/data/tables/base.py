@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from app.data.cell_arrays import CellArray
 from app.data.dataset import number_label
 from app.data.spelling import EXACT
 from app.data.uploads import Upload
@@ -29,6 +30,11 @@ class Block(NamedTuple):
 
     lines: Sequence[int]
     rows: Sequence[Sequence[str]]
+    columns: list[CellArray] | None = None
+    """Has the same cells, trimmed, if the format could cut them all at once. `rows` is then the slow way."""
+
+    def numbered(self) -> Iterator[Line]:
+        return zip(self.lines, self.rows, strict=True)
 
 
 class Remedy(NamedTuple):
@@ -133,7 +139,8 @@ class TableFile(ABC):
 def in_blocks(rows: Iterable[Line], width: int) -> Iterator[Block]:
     rows = iter(rows)
     while some := list(islice(rows, rows_per_block(width))):
-        yield Block(*zip(*some, strict=True))
+        lines, cells = zip(*some, strict=True)
+        yield Block(lines, cells)
 
 
 def rows_per_block(width: int) -> int:

@@ -1,25 +1,32 @@
 """Keeps cells on the disk, so that a column can be read several times however large the table is."""
 
-import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
-from typing import IO
+from functools import cached_property, partial
+from typing import IO, TypeVar
 
-from app.data.spelling import missing_test
+import numpy as np
+
+from app.common.threads import map_ahead
+from app.data.cell_arrays import CellArray, Distinct, concatenated, distinct, is_padded, rewritten
+from app.data.shapes import shapes_of
+from app.data.spelling import clean, missing_test
 from app.data.tables.table import RowBatch, Table
 from app.data.tables.workbooks import Workbook
 
+T = TypeVar("T")
+
 _MAX_COUNTED = 10_000
-_CHUNK_BYTES = 1 << 18
+_CHUNK_BYTES = 1 << 19
 _MAX_SHAPES = 30_000
-_LEADING_ZERO = b"\xff"  # UTF-8 never has this byte.
-_SHAPE = bytes.maketrans(b"0123456789" + _LEADING_ZERO, b"1111111111" + b"0")
+_MAX_KEPT_SHAPES = 1000
+# Below U+0300 the only character that `clean` changes inside a cell is the no-break space.
+_FIRST_COMBINING_BYTE, _NO_BREAK_SPACE = 0xCC, "\u00a0".encode()
 
 
 class CellBuffer:
-    """Stores one table's cleaned cells. Each block of a column is its cells, with a NUL after each."""
+    """Stores one table's cleaned cells: padded ones as they are, and others with a NUL between them."""
 
     def __init__(self, table: Table, file: IO[bytes]) -> None:
         self.table = table
@@ -28,40 +35,35 @@ class CellBuffer:
         self._index = {name: index for index, name in enumerate(table.names)}
         self.lines: list[Sequence[int]] = []
         self._offsets = array("q", [0])
+        self._widths = bytearray()
 
     def add(self, batch: RowBatch) -> None:
         self.lines.append(batch.lines)
         self.rows += len(batch.lines)
         for name, cells in zip(self.table.names, batch.cells, strict=True):
-            self._offsets.append(self._offsets[-1] + self._file.write(self._packed(name, cells)))
+            if is_listed := missing_test(self.table.source.options.missing_marks(name)):
+                cells = rewritten(cells, partial(_blanked, is_listed))
+            if _may_be_unclean(stored := _stored(cells)):
+                stored = _stored(cells := rewritten(cells, clean))
+            self._widths.append(cells.itemsize if is_padded(cells) else 0)
+            self._offsets.append(self._offsets[-1] + self._file.write(stored))
 
-    def _packed(self, name: str, cells: list[str]) -> bytes:
-        if is_listed := missing_test(self.table.source.options.missing_marks(name)):
-            blanked = dict.fromkeys(filter(is_listed, set(cells)), "")
-            cells = list(map(blanked.get, cells, cells))
-        text = "\0".join(cells) + "\0"
-        if text.count("\0") > len(cells):
-            self.table.source.report.warn(f"NUL characters were removed from `{name}`.")
-            text = "".join(cell.replace("\0", "").strip() + "\0" for cell in cells)
-        if "\r" in text:
-            text = text.replace("\r\n", "\n").replace("\r", "\n")
-        if not text.isascii():
-            text = unicodedata.normalize("NFC", text.replace("\u00a0", " "))
-        return text.encode(errors="backslashreplace")
-
-    def chunks(self, name: str) -> Iterator[bytes]:
-        chunk = bytearray()
-        for at in range(self._index[name], len(self._offsets) - 1, len(self._index)):
+    def chunks(self, name: str) -> Iterator[CellArray]:
+        parts, size = [], 0
+        for at in range(self._index[name], len(self._widths), len(self._index)):
             self._file.seek(self._offsets[at])
-            chunk += self._file.read(self._offsets[at + 1] - self._offsets[at])
-            if len(chunk) >= _CHUNK_BYTES:
-                yield bytes(chunk)
-                chunk.clear()
-        if chunk:
-            yield bytes(chunk)
+            stored, width = self._file.read(self._offsets[at + 1] - self._offsets[at]), self._widths[at]
+            parts.append(
+                np.frombuffer(stored, f"S{width}") if width else np.array(stored.split(b"\0"), object)
+            )
+            if (size := size + len(stored)) >= _CHUNK_BYTES:
+                yield concatenated(parts)
+                parts, size = [], 0
+        if parts:
+            yield concatenated(parts)
 
     def is_blank(self, name: str) -> bool:
-        return not any(chunk.strip(b"\0") for chunk in self.chunks(name))
+        return all((chunk == b"").all() for chunk in self.chunks(name))
 
     def line_of(self, row: int) -> int:
         for lines in self.lines:
@@ -79,68 +81,89 @@ class Cells:
         self.rows = sum(buffer.rows for buffer in buffers)
         self.is_from_workbook = all(isinstance(buffer.table.source, Workbook) for buffer in buffers)
         self._buffers = buffers
+        self._chunk_shapes: dict[int, Distinct] = {}
 
-    def chunks(self) -> Iterator[bytes]:
+    def chunks(self) -> Iterator[CellArray]:
         return (chunk for buffer in self._buffers for chunk in buffer.chunks(self.name))
 
-    def batches(self) -> Iterator[list[str]]:
-        return map(texts_of, self.chunks())
+    def map(self, function: Callable[[CellArray], T]) -> Iterator[T]:
+        """Yields what a function makes of each chunk. It is called in several threads."""
+        return map_ahead(function, self.chunks())
+
+    def map_shaped(self, function: Callable[[CellArray, Distinct], T]) -> Iterator[T]:
+        """Does the same for a function that also takes the chunk's shapes."""
+
+        def call(numbered: tuple[int, CellArray]) -> T:
+            index, chunk = numbered
+            shapes = self._chunk_shapes.get(index) or shapes_of(chunk)
+            if len(shapes.texts) <= _MAX_KEPT_SHAPES:
+                self._chunk_shapes[index] = shapes
+            return function(chunk, shapes)
+
+        return map_ahead(call, enumerate(self.chunks()))
 
     @cached_property
     def counts(self) -> Counter[str]:
         """Returns how often each cell comes. Counting stops once there are too many for a guessed type."""
-        return _counted(self.batches(), _MAX_COUNTED)
+        return self._counted(_MAX_COUNTED)
 
     def count_up_to(self, maximum: int) -> None:
         """Counts on, until there are more different cells than `maximum`."""
         if _MAX_COUNTED < len(self.counts) <= maximum and self.counts.total() < self.rows:
-            self.counts = _counted(self.batches(), maximum)
+            self.counts = self._counted(maximum)
+
+    def _counted(self, maximum: int) -> Counter[str]:
+        return _summed(self.map(lambda chunk: distinct(chunk).counts()), maximum)
 
     @cached_property
     def shapes(self) -> Counter[str]:
-        """Counts the cells' shapes, in which each digit but a leading 0 is a 1. Numbers have few shapes."""
-        return _counted(map(_shapes_of, self.chunks()), _MAX_SHAPES)
+        """Counts the cells' shapes, until there are too many for numbers or dates."""
+        return _summed(self.map_shaped(lambda _, shapes: shapes.counts()), _MAX_SHAPES)
 
     def forget(self) -> None:
         """Frees the counts, which over many columns would fill the memory."""
+        self._chunk_shapes.clear()
         for cached in ("counts", "shapes"):
             vars(self).pop(cached, None)
 
     def where(self, text: str) -> str:
         """Describes the first cell that has this text, for a message."""
-        return self._first(text, texts_of)
+        return self._first(text, distinct)
 
     def where_shape(self, shape: str) -> str:
-        return self._first(shape, _shapes_of)
+        return self._first(shape, shapes_of)
 
-    def _first(self, wanted: str, split: Callable[[bytes], list[str]]) -> str:
+    def _first(self, wanted: str, group: Callable[[CellArray], Distinct]) -> str:
         for buffer in self._buffers:
             row = 0
             for chunk in buffer.chunks(self.name):
-                if wanted in (found := split(chunk)):
-                    index = found.index(wanted)
+                texts, codes = group(chunk)
+                if wanted in texts:
+                    index = int((codes == texts.index(wanted)).argmax())
                     place = buffer.table.source.place(buffer.line_of(row + index))
-                    return f"{place} has `{texts_of(chunk)[index][:60]}`"
-                row += len(found)
+                    return f"{place} has `{chunk[index].decode()[:60]}`"
+                row += len(chunk)
         raise LookupError(wanted)
 
 
-def texts_of(chunk: bytes) -> list[str]:
-    return chunk[:-1].decode().split("\0")
+def _blanked(is_listed: Callable[[str], bool], text: str) -> str:
+    return "" if is_listed(text) else text
 
 
-def _shapes_of(chunk: bytes) -> list[str]:
-    marked = b"\0" + chunk
-    for before in (b"\0", b"\0-", b"\0+", b"\0(", b"$", "€".encode(), "£".encode(), "−".encode()):
-        if before[-1] in marked:
-            marked = marked.replace(before + b"0", before + _LEADING_ZERO)
-    return texts_of(marked[1:].translate(_SHAPE))
+def _stored(cells: CellArray) -> bytes:
+    return cells.tobytes() if is_padded(cells) else b"\0".join(cells.tolist())
 
 
-def _counted(batches: Iterable[list[str]], maximum: int) -> Counter[str]:
+def _may_be_unclean(stored: bytes) -> bool:
+    if stored.isascii():
+        return False
+    return _NO_BREAK_SPACE in stored or bool(np.frombuffer(stored, np.uint8).max() >= _FIRST_COMBINING_BYTE)
+
+
+def _summed(parts: Iterable[dict[str, int]], maximum: int) -> Counter[str]:
     counts: Counter[str] = Counter()
-    for batch in batches:
-        counts.update(batch)
+    for part in parts:
+        counts.update(part)
         if len(counts) > maximum:
             break
     return counts

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from app.data.cell_arrays import CellArray
 from app.data.dataset import SECONDS_PER_DAY, DateOrder, Floats, Spelling, date_label
 from app.data.dates import is_date, to_seconds
 from app.data.spelling import DecimalMark, is_missing
@@ -243,6 +244,6 @@ class TypeInference:
         return column._replace(spelling=spelling, offsets=self._writer.put([offsets]))
 
     def _put(
-        self, cells: Cells, batches: Iterable[tuple[list[str], Floats]], fault: Callable[[str], str]
+        self, cells: Cells, batches: Iterable[tuple[CellArray, Floats]], fault: Callable[[str], str]
     ) -> slice:
         return self._writer.put(without_invalid_cells(cells, batches, fault, self._options, self._report))

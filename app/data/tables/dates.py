@@ -3,20 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
+from app.data.cell_arrays import CellArray, Distinct, distinct
 from app.data.dataset import FIRST_SHORT_YEAR, DateOrder, Floats
+from app.data.date_arrays import WrittenDates
 from app.data.dates import ORDERS, compact_time, is_date, offsets_of, possible_orders, split, to_seconds
 from app.data.short_years import TRIED_YEARS, first_short_year
 from app.data.spelling import is_missing
 from app.data.tables.cell_buffer import Cells
-from app.data.tables.invalid_cells import INVALID, MAX_INVALID_SHARE, each_once
+from app.data.tables.invalid_cells import INVALID, MAX_INVALID_SHARE, read_rest
 
-_ISO_SHAPE = re.compile(r"1111-11-11([T ]11:11(:11)?)?")
 _DATE_NAME = re.compile(r"(?<![a-z])(?<!to.)(date|datetime|datum|fecha|timestamp|dte(day)?)(?![a-z])")
 _NUMBER_FORMS = {
     re.compile(r"1{8}"): "dates such as 20240131",
@@ -100,7 +100,9 @@ class DateCells:
 
     def offsets(self) -> Floats | None:
         """Returns each row's offset from UTC, if any cell names a zone."""
-        return np.concatenate([offsets_of(texts) for texts in self.cells.batches()]) if self._zoned else None
+        if not self._zoned:
+            return None
+        return np.concatenate(list(self.cells.map_shaped(lambda *shaped: WrittenDates(*shaped).offsets())))
 
     def first_short_year(self, order: DateOrder) -> int:
         """Returns the first of the hundred years that two digits mean in this column."""
@@ -108,19 +110,15 @@ class DateCells:
             trial = self._trials.get(order) or next(iter(self._trials.values()))
             ends = np.array([trial.first, trial.last])
             return first_short_year(self.cells.name, [(ends, ends)])
-        tried = (
-            (self._values(texts, order, TRIED_YEARS[0]), self._values(texts, order, TRIED_YEARS[1]))
-            for texts in self.cells.batches()
-        )
-        return first_short_year(self.cells.name, tried)
+        tried = self._readings([(order, year) for year in TRIED_YEARS])
+        return first_short_year(self.cells.name, ((usual, moved) for _, (usual, moved) in tried))
 
     @cached_property
     def _trials(self) -> dict[DateOrder, _Trial]:
         orders = {order for shape in self.open_shapes for order in possible_orders(shape)} or {"dmy"}
         trials = {order: _Trial() for order in ORDERS if order in orders}
-        for texts in self.cells.batches():
-            for order, trial in trials.items():
-                values = self._values(texts, order)
+        for _, readings in self._readings([(order, FIRST_SHORT_YEAR) for order in trials]):
+            for trial, values in zip(trials.values(), readings, strict=True):
                 dates = values[np.isfinite(values)]
                 trial.invalid += int(np.isinf(values).sum())
                 trial.first, trial.last = dates.min(initial=trial.first), dates.max(initial=trial.last)
@@ -143,26 +141,25 @@ class DateCells:
         """Returns a cell that the fitting orders read differently."""
         if len(self.orders) == 1:
             return None
-        texts = (text for batch in self.cells.batches() for text in dict.fromkeys(batch))
+        texts = (text for chunk in self.cells.chunks() for text in distinct(chunk).texts)
         return next(
             (text for text in texts if len({to_seconds(text, each) for each in self.orders} - {None}) > 1),
             None,
         )
 
-    def read(self, order: DateOrder, first_year: int) -> Iterator[tuple[list[str], Floats]]:
-        return ((texts, self._values(texts, order, first_year)) for texts in self.cells.batches())
+    def read(self, order: DateOrder, first_year: int) -> Iterator[tuple[CellArray, Floats]]:
+        return ((chunk, values) for chunk, (values,) in self._readings([(order, first_year)]))
 
-    @cached_property
-    def _iso(self) -> bool:
-        return self.cells.shapes.total() == self.cells.rows and all(map(_ISO_SHAPE.fullmatch, self._filled))
+    def _readings(self, ways: list[tuple[DateOrder, int]]) -> Iterator[tuple[CellArray, list[Floats]]]:
+        """Yields each chunk with its values for each order and first short year."""
 
-    def _values(self, texts: list[str], order: DateOrder, first_year: int = FIRST_SHORT_YEAR) -> Floats:
-        if self._iso:
-            # Several times quicker. NumPy refuses a day that does not exist, which is then found below.
-            with suppress(ValueError):
-                dates = np.array([text if len(text) > 9 else "" for text in texts], "datetime64[s]")
-                return np.where(np.isnat(dates), np.nan, dates.astype(np.float64))
-        return each_once(partial(self._seconds, order, first_year), texts)
+        def read_chunk(chunk: CellArray, shapes: Distinct) -> tuple[CellArray, list[Floats]]:
+            dates = WrittenDates(chunk, shapes)
+            return chunk, [
+                read_rest(dates.seconds(*way), chunk, partial(self._seconds, *way)) for way in ways
+            ]
+
+        return self.cells.map_shaped(read_chunk)
 
     def _seconds(self, order: DateOrder, first_year: int, text: str) -> float:
         if is_missing(text):

@@ -2,12 +2,17 @@
 
 import codecs
 import csv
+from array import array
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
+from functools import cached_property
 from itertools import accumulate, chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from app.common.threads import map_ahead
 from app.data.spelling import escape_formulas, quoted
 from app.data.tables.base import (
     Added,
@@ -20,9 +25,10 @@ from app.data.tables.base import (
     TableRefusal,
     capitalised,
 )
+from app.data.tables.cutting import Grid, cut
 from app.data.tables.dialect import Dialect, find_separator, has_open_quote, is_unquoted
 from app.data.tables.notation import NO_SEPARATOR, SPACES
-from app.data.tables.text import line_batches, resolve_encoding
+from app.data.tables.text import line_batches, lines_of, resolve_encoding, text_batches
 from app.data.uploads import Upload
 from app.errors import Refusal
 from app.limits import COLUMNS
@@ -30,10 +36,31 @@ from app.limits import COLUMNS
 if TYPE_CHECKING:  # A download has this module, but not pydantic.
     from app.data.tables.options import TableOptions
 
-_BLOCK_BYTES = 1 << 18
+# Blocks grow, since the header is looked for row by row in the first, and a preview stops early.
+_FIRST_CHARACTERS, _PREVIEW_CHARACTERS, _BLOCK_CHARACTERS = 1 << 16, 1 << 18, 1 << 20
 _MIN_ROWS, _MIN_PREVIEWED_ROWS = 100, 25
 _SAMPLE_BATCHES = 8
 _PREVIEWED_BATCHES = 256
+
+
+class _Rows(Sequence[list[str]]):
+    """Cuts a text row by row, but only once a row is asked for."""
+
+    def __init__(self, text: str, dialect: Dialect, count: int) -> None:
+        self._text, self._dialect, self._count = text, dialect, count
+
+    @cached_property
+    def _rows(self) -> list[list[str]]:
+        return list(self._dialect.reader([lines_of(self._text)]))
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._rows[index]
+
+    def __iter__(self) -> Iterator[list[str]]:
+        return iter(self._rows)
 
 
 class Delimited(TableFile):
@@ -83,41 +110,87 @@ class Delimited(TableFile):
         return chain.from_iterable(self._batches())
 
     def blocks(self) -> Iterator[Block]:
+        line = 1
+        with closing(map_ahead(lambda text: (text, cut(text, self._dialect)), self._pieces())) as pieces:
+            for text, grid in pieces:
+                if grid:
+                    yield self._grid_block(line, text, grid)
+                    line += int(grid.heights.sum())
+                else:
+                    line = yield from self._row_blocks(line, chain([text], (later for later, _ in pieces)))
+
+    def _pieces(self) -> Iterator[str]:
+        """Yields the text in pieces of a block each, which end outside quotes if there are no stray ones."""
+        size, quote = _FIRST_CHARACTERS, self._dialect.quote
         minimum = _MIN_PREVIEWED_ROWS if self.report.previewing else _MIN_ROWS
-        step = _BLOCK_BYTES / max(self.path.stat().st_size, 1)
-        with closing(self._batches()) as batches:
-            reader = self._dialect.reader(batches)
+        with closing(text_batches(self, self._encoding)) as batches:
             while True:
-                first, until = reader.line_num + 1, self.share_read + step
-                rows: list[list[str]] = []
-                try:
-                    while (count := len(rows)) == 0 or self.share_read < until:
-                        rows.extend(islice(reader, minimum))
-                        if len(rows) == count:
-                            break
-                except csv.Error as error:
-                    *lines, line = _starts(first, rows)
-                    yield Block(lines, rows)
-                    raise self._misquoted(line) from error
-                if not rows:
+                parts, length, lines, quotes = [], 0, 0, 0
+                for text in batches:
+                    parts.append(text)
+                    length += len(text)
+                    lines += text.count("\n") or text.count("\r") if lines < minimum else 0
+                    quotes += text.count(quote) if quote and quote in text else 0
+                    if lines >= minimum and length >= (2 * size if quotes % 2 else size):
+                        break
+                if not parts:
                     return
-                yield Block(self._lines(range(first, reader.line_num + 1), rows), rows)
+                yield "".join(parts)
+                size = min(2 * size, _PREVIEW_CHARACTERS if self.report.previewing else _BLOCK_CHARACTERS)
+
+    def _grid_block(self, first: int, text: str, grid: Grid) -> Block:
+        lines = array("q", (first + grid.heights.cumsum() - grid.heights).astype(np.int64).tobytes())
+        rows = _Rows(text, self._dialect, len(lines))
+        for place in np.flatnonzero(grid.heights > self._max_usual_height).tolist():
+            self._check_tall_row(lines[place], rows[place], int(grid.heights[place]))
+        return Block(lines, rows, grid.columns)
+
+    def _row_blocks(self, first: int, texts: Iterator[str]) -> Generator[Block, None, int]:
+        """Reads row by row, until a row ends where one of the texts does. Returns the line after that."""
+        taken = 0
+
+        def batches() -> Iterator[list[str]]:
+            nonlocal taken
+            for lines in map(lines_of, texts):
+                taken += len(lines)
+                yield lines
+
+        reader = self._dialect.reader(batches())
+        while not taken or reader.line_num < taken:
+            start, until = first + reader.line_num, taken
+            rows: list[list[str]] = []
+            try:
+                for row in reader:
+                    rows.append(row)
+                    if reader.line_num >= (until := until or taken):
+                        break
+            except csv.Error as error:
+                *lines, line = _starts(start, rows)
+                yield Block(lines, rows)
+                raise self._misquoted(line) from error
+            yield Block(self._lines(range(start, first + reader.line_num), rows), rows)
+        return first + taken
 
     def _lines(self, span: range, rows: list[list[str]]) -> Sequence[int]:
         if len(span) == len(rows):
             return span
         lines = _starts(span.start, rows)
         for line, following, row in zip(lines, lines[1:], rows, strict=False):
-            if following - line > 1 and self._swallows_rows(row, following - line - 1):
-                self.report.warn(
-                    f"A quoted cell on {self.place(line)} runs on to line {following - 1}, over what look "
-                    "like rows. If its quotes are just text, set `quoting` to `none`."
-                )
+            if following - line > self._max_usual_height:
+                self._check_tall_row(line, row, following - line)
         return lines[:-1]
 
-    def _swallows_rows(self, row: list[str], breaks: int) -> bool:
+    @property
+    def _max_usual_height(self) -> int:
+        return 1 if self.separator == "\t" else 3
+
+    def _check_tall_row(self, line: int, row: list[str], height: int) -> None:
         held = sum(cell.count(self.separator) for cell in row if "\n" in cell)
-        return (breaks > 2 or self.separator == "\t") and held == breaks * (len(row) - 1) > 0
+        if held == (height - 1) * (len(row) - 1) > 0:
+            self.report.warn(
+                f"A quoted cell on {self.place(line)} runs on to line {line + height - 1}, over what look "
+                "like rows. If its quotes are just text, set `quoting` to `none`."
+            )
 
     def _misquoted(self, line: int) -> Refusal:
         return TableRefusal(
@@ -130,7 +203,7 @@ class Delimited(TableFile):
     def append(self, added: Added, placement: Placement, out: Path) -> FileKind:
         """Writes the file again with more columns. Each line is copied as it stands, and lengthened."""
         separator = "," if self.separator == NO_SEPARATOR else self.separator
-        width = max(len(row) for block in self.blocks() for row in block.rows)
+        width = max(len(each.columns or max(each.rows, key=len)) for each in self.blocks())
         rows = chain([tuple(added)] if placement.header_line else [], zip(*added.values(), strict=True))
         lines = chain(filter(None, [placement.header_line]), placement.lines)
         wanted = next(lines, None)

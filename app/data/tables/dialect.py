@@ -35,6 +35,10 @@ class Dialect(NamedTuple):
     def _delimiter(self) -> str:
         return "\uffff" if self.separator == NO_SEPARATOR else self.separator
 
+    @property
+    def quote(self) -> str:
+        return {"single": "'", "none": ""}.get(self.quoting, '"')
+
     def reader(self, batches: Iterable[list[str]]) -> Any:
         csv.field_size_limit(MAX_LINE_LENGTH)
         lines = chain.from_iterable(map(self._unpadded, batches))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from app.data.cell_arrays import CellArray, distinct
 from app.data.dataset import Floats
 from app.data.tables.base import ReadReport, Remedy
 from app.data.tables.cell_buffer import Cells
@@ -18,23 +19,25 @@ _ADVICE = (
 )
 
 
-def each_once(read: Callable[[str], float], texts: list[str]) -> Floats:
-    values = {text: read(text) for text in set(texts)}
-    return np.fromiter(map(values.__getitem__, texts), np.float64, len(texts))
+def read_rest(values: Floats, cells: CellArray, read: Callable[[str], float]) -> Floats:
+    """Returns the values, with each NaN replaced by what `read` makes of the single cell."""
+    if len(rest := np.flatnonzero(np.isnan(values))):
+        values[rest] = distinct(cells[rest]).spread(read, np.float64)
+    return values
 
 
 def without_invalid_cells(
     cells: Cells,
-    batches: Iterable[tuple[list[str], Floats]],
+    batches: Iterable[tuple[CellArray, Floats]],
     fault: Callable[[str], str],
     options: TableOptions,
     report: ReadReport,
 ) -> Iterator[Floats]:
     """Yields the values, and refuses the first invalid cell, or reads them all as missing if so asked."""
     count, first = 0, ""
-    for texts, values in batches:
+    for chunk, values in batches:
         if (invalid := np.isinf(values)).any():
-            first = first or texts[invalid.argmax()]
+            first = first or chunk[invalid.argmax()].decode()
             count += int(invalid.sum())
             values[invalid] = np.nan
             if options.bad_cells is None and report.error is None:

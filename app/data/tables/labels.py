@@ -6,16 +6,18 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from app.common.threads import map_ahead
+from app.data.cell_arrays import CellArray, distinct, joined, lengths_of
 from app.data.dataset import MAX_CLASSES, MISSING
 from app.data.spelling import MISSING_TEXTS, is_missing, is_sentence, sorted_labels
 from app.data.tables.base import ReadReport
-from app.data.tables.cell_buffer import Cells, texts_of
+from app.data.tables.cell_buffer import Cells
 from app.data.tables.column_writer import ColumnWriter, WrittenColumn
 from app.data.tables.options import TableOptions
 from app.errors import Refusal
 from app.limits import CATEGORIES
 
-_MISSING_IN_TEXT = re.compile(rf"(?<![^\0])(?:{'|'.join(MISSING_TEXTS)})(?=\0)".encode())
+_MISSING_IN_TEXT = {text.encode() for text in MISSING_TEXTS}
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
 # Of the rows, those whose value comes only once. About as many new rows would have an unseen one.
 _MAX_SINGLE_SHARE = 0.25
@@ -44,13 +46,13 @@ def warn_of_totals(cells: Cells, report: ReadReport) -> None:
 
 
 def text_column(cells: Cells, writer: ColumnWriter, report: ReadReport) -> WrittenColumn:
-    def chunks() -> Iterator[bytes]:
+    def chunks() -> Iterator[CellArray]:
         for chunk in cells.chunks():
-            if (b"A\0" in chunk or b"/a\0" in chunk or b"NaN\0" in chunk) and (
-                found := _MISSING_IN_TEXT.search(chunk)
-            ):
-                report.warn(f"In `{cells.name}`, `{found[0].decode()}` was read as missing.")
-                chunk = _MISSING_IN_TEXT.sub(b"", chunk)
+            short = np.flatnonzero(lengths_of(chunk) <= max(map(len, _MISSING_IN_TEXT)))
+            if len(missing := short[np.isin(chunk[short], list(_MISSING_IN_TEXT))]):
+                report.warn(f"In `{cells.name}`, `{chunk[missing[0]].decode()}` was read as missing.")
+                chunk = chunk.copy()
+                chunk[missing] = b""
             yield chunk
 
     return _packed(cells.name, chunks, writer)
@@ -61,17 +63,16 @@ def raw_column(cells: Cells, writer: ColumnWriter) -> WrittenColumn:
     return _packed(cells.name, cells.chunks, writer)
 
 
-def _packed(name: str, chunks: Callable[[], Iterable[bytes]], writer: ColumnWriter) -> WrittenColumn:
-    blob = writer.put(chunk.replace(b"\0", b"") for chunk in chunks())
+def _packed(name: str, chunks: Callable[[], Iterable[CellArray]], writer: ColumnWriter) -> WrittenColumn:
+    blob = writer.put(map_ahead(joined, chunks()))
     return WrittenColumn(name, "text", writer.put(_spans(chunks())), blob)
 
 
-def _spans(chunks: Iterable[bytes]) -> Iterator[NDArray[np.int64]]:
-    """Yields where each cell starts and stops once the NULs between them are gone."""
+def _spans(chunks: Iterable[CellArray]) -> Iterator[NDArray[np.int64]]:
+    """Yields where each cell starts and stops once they are joined."""
     done = 0
     for chunk in chunks:
-        ends = np.flatnonzero(np.frombuffer(chunk, np.uint8) == 0)
-        edges = np.concatenate([[done], done + ends - np.arange(len(ends))]).astype(np.int64)
+        edges = np.concatenate([[done], lengths_of(chunk)]).cumsum(dtype=np.int64)
         done = int(edges[-1])
         yield np.stack([edges[:-1], edges[1:]], axis=1)
 
@@ -90,7 +91,7 @@ def category_column(
     missing = {"", *_missing_among_labels(cells, () if options.keep_labels else missing_marks, report)}
     labels = sorted_labels(cells.counts.keys() - missing)
     codes = dict.fromkeys(missing, MISSING) | {label: code for code, label in enumerate(labels)}
-    values = (np.fromiter(map(codes.__getitem__, texts_of(chunk)), np.int32) for chunk in cells.chunks())
+    values = cells.map(lambda chunk: distinct(chunk).spread(codes.__getitem__, np.int32))
     return WrittenColumn(cells.name, "category", writer.put(values), labels=labels)
 
 

@@ -7,7 +7,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from app.data.cell_arrays import CellArray, Distinct
 from app.data.dataset import MAX_NUMBER, Floats
+from app.data.shapes import read_numbers
 from app.data.spelling import (
     CODE,
     CURRENCY,
@@ -21,8 +23,8 @@ from app.data.spelling import (
     split_unit,
     to_number,
 )
-from app.data.tables.cell_buffer import Cells, texts_of
-from app.data.tables.invalid_cells import INVALID, MAX_INVALID_SHARE, each_once
+from app.data.tables.cell_buffer import Cells
+from app.data.tables.invalid_cells import INVALID, MAX_INVALID_SHARE, read_rest
 
 # With no more distinct values than this, a column can be a set of classes whatever they look like.
 _FEW = 10
@@ -33,7 +35,6 @@ _PLACEHOLDERS = (99, -99, 100, 999, -999)
 _MAX_STEP = 100
 # Whole measurements lie among the others. Whole counts lie far above 1.234, if that is read as a decimal.
 _MIN_DISTANCE = 4
-_PLAIN = {mark: re.compile(rf"[-+]?[01]*[{mark}]?[01]*([eE][-+]?1+)?") for mark in NUMBER}
 
 
 class NumberCells:
@@ -89,10 +90,9 @@ class NumberCells:
 
     def _run_on_into_thousands(self, mark: DecimalMark, listed: list[float]) -> bool:
         """Returns whether the marks part thousands. Who keeps the zeros of 12.500 writes no bare 950."""
-        values: set[float | None] = set()
-        for texts in self.cells.batches():
-            values |= {self._value(mark, text) for text in set(texts)}
-        sizes = np.abs([value for value in values - {*listed, *_PLACEHOLDERS} if value is not None])
+        found = self.cells.map_shaped(lambda chunk, shapes: np.unique(self._values(mark, chunk, shapes)))
+        values = np.unique(np.concatenate(list(found)))
+        sizes = np.abs(values[np.isfinite(values) & ~np.isin(values, [*listed, *_PLACEHOLDERS])])
         bare, marked = sizes[sizes < 1000], sizes[sizes >= 1000]
         return bool(
             len(bare)
@@ -136,20 +136,21 @@ class NumberCells:
         symbol = self.unit and not self.unit[0].isalpha()
         return bool(not self.decorated or symbol or self.mark or self.many)
 
-    def read(self, mark: DecimalMark, listed_marks: Iterable[str]) -> Iterator[tuple[list[str], Floats]]:
-        plain = self.cells.shapes.total() == self.cells.rows and not self.invalid(mark)
-        plain = plain and all(map(_PLAIN[mark].fullmatch, self._filled))
-        as_nan, listed = dict.fromkeys(self.missing_marks, "nan"), missing_numbers(listed_marks, mark)
-        for chunk in self.cells.chunks():
-            texts = texts_of(chunk)
-            if plain:
-                spelt = texts if mark == "." else texts_of(chunk.replace(b",", b"."))
-                values = np.array(list(map(as_nan.get, spelt, spelt)) if as_nan else spelt, np.float64)
-            else:
-                values = each_once(partial(self._cell, mark), texts)
-            values[np.isin(values, listed)] = np.nan
+    def read(self, mark: DecimalMark, listed_marks: Iterable[str]) -> Iterator[tuple[CellArray, Floats]]:
+        listed = missing_numbers(listed_marks, mark)
+
+        def read_chunk(chunk: CellArray, shapes: Distinct) -> tuple[CellArray, Floats]:
+            values = self._values(mark, chunk, shapes)
+            for number in listed:
+                values[values == number] = np.nan
             values[np.abs(values) > MAX_NUMBER] = INVALID
-            yield texts, values
+            return chunk, values
+
+        return self.cells.map_shaped(read_chunk)
+
+    def _values(self, mark: DecimalMark, chunk: CellArray, shapes: Distinct) -> Floats:
+        values = read_numbers(chunk, shapes, mark, lambda shape: self._value(mark, shape) is not None)
+        return read_rest(values, chunk, partial(self._cell, mark))
 
     def fault(self, mark: DecimalMark, text: str) -> str:
         if self._value(mark, text) is not None:

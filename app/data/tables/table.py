@@ -2,12 +2,16 @@
 
 import re
 from array import array
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from typing import NamedTuple
 
+import numpy as np
+
+from app.data.cell_arrays import CellArray, Flags, concatenated, distinct, split_cells
 from app.data.spelling import is_missing, split_unit
 from app.data.tables.base import Block, Line, Remedy, TableFile, capitalised
 from app.data.tables.header import Header, column_names, find_header, is_rule, is_units_row, shown_cells
@@ -35,7 +39,7 @@ class RowBatch(NamedTuple):
     """Holds some examples, column by column, with their cells trimmed."""
 
     lines: Sequence[int]
-    cells: list[list[str]]
+    cells: list[CellArray]
 
 
 class Table:
@@ -65,7 +69,7 @@ class Table:
         ):
             return block
         kept = []
-        for line, row in zip(*block, strict=True):
+        for line, row in block.numbered():
             if any(line in each for each in self._skipped):
                 self._note_row("left out by `skip_lines`", line)
             else:
@@ -78,7 +82,7 @@ class Table:
         wanted = self._options.header_row or 0
         for block in self._blocks:
             taken.append(block)
-            for line, row in zip(*block, strict=True):
+            for line, row in block.numbered():
                 if any(cells := [cell.strip() for cell in row]):
                     head.append((line, cells))
                 widest = max(widest, len(row))
@@ -125,7 +129,8 @@ class Table:
                 last = batch
             else:
                 last = RowBatch(
-                    [*last.lines, *batch.lines], [a + b for a, b in zip(last.cells, batch.cells, strict=True)]
+                    [*last.lines, *batch.lines],
+                    list(map(concatenated, zip(last.cells, batch.cells, strict=True))),
                 )
         if last is not None:
             last = self._without_footer(last) if self.source.names is None else last
@@ -138,33 +143,48 @@ class Table:
         """Yields the examples a block at a time. Most blocks have nothing else, and skip the row checks."""
         while block := next(self._blocks, None):
             if self.source.names is not None:
-                yield RowBatch(block.lines, _transposed(block.rows))
+                yield RowBatch(block.lines, self._transposed(block.rows))
                 continue
             if self._totals is None and self._examples < _MAX_GROUP_ROWS:
                 self._look_for_totals(block)
+            if block.lines[0] <= self._top < block.lines[-1]:
+                place = bisect_right(block.lines, self._top)
+                below = block.columns and [column[place:] for column in block.columns]
+                self._blocks = chain([Block(block.lines[place:], block.rows[place:], below)], self._blocks)
+                block = Block(block.lines[:place], block.rows[:place])
             if (cells := self._plain_columns(block)) is not None:
                 self._examples += len(block.lines)
                 yield RowBatch(block.lines, cells)
-            else:
-                kept = list(self._examples_in(block))
-                yield RowBatch(array("q", (line for line, _ in kept)), _transposed([row for _, row in kept]))
+            elif kept := list(self._examples_in(block)):
+                lines, rows = zip(*kept, strict=True)
+                yield RowBatch(array("q", lines), self._transposed(rows))
 
-    def _plain_columns(self, block: Block) -> list[list[str]] | None:
+    def _plain_columns(self, block: Block) -> list[CellArray] | None:
         """Returns a block's columns, unless it may hold rows that are no examples."""
-        if block.lines[0] <= self._top or self._is_parted or {*map(len, block.rows)} != {len(self.names)}:
+        widths = {len(block.columns)} if block.columns else {*map(len, block.rows)}
+        if block.lines[0] <= self._top or self._is_parted or widths != {len(self.names)}:
             return None
         if self._totals and not self._totals.isdisjoint(block.lines):
             return None
-        cells = _transposed(block.rows)
-        has_blank_row = all("" in column for column in cells) and not all(map(any, zip(*cells, strict=True)))
-        has_header = all(name in column for name, column in zip(self.header.cells, cells, strict=True))
-        has_other_header = self._watched and all(
-            max(cells[index]) >= "A" and any(map(_is_word, set(cells[index]))) for index in self._watched
-        )
+        cells = block.columns or self._transposed(block.rows)
+        names = (name.replace("\0", "").encode(errors="backslashreplace") for name in self.header.cells)
+        has_blank_row = _in_one_row(column == b"" for column in cells)
+        has_header = _in_one_row(column == name for column, name in zip(cells, names, strict=True))
+        has_other_header = self._watched and _in_one_row(_words(cells[index]) for index in self._watched)
         return None if has_blank_row or has_header or has_other_header else cells
 
+    def _transposed(self, rows: Sequence[Sequence[str]]) -> list[CellArray]:
+        """Returns rows as the columns that a block would have."""
+        width, cells = len(self.names), list(map(str.strip, chain.from_iterable(rows)))
+        text = "\0".join(cells) + "\0"
+        if text.count("\0") > len(cells):
+            for index in sorted({place % width for place, cell in enumerate(cells) if "\0" in cell}):
+                self._report.warn(f"NUL characters were removed from `{self.names[index]}`.")
+            text = "".join(cell.replace("\0", "").strip() + "\0" for cell in cells)
+        return split_cells(text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text, width)
+
     def _examples_in(self, block: Block) -> Iterator[Line]:
-        rows, width = list(zip(*block, strict=True)), len(self.names)
+        rows, width = list(block.numbered()), len(self.names)
         for place, (line, row) in enumerate(rows):
             if line < self.header.first_row:
                 continue
@@ -200,14 +220,18 @@ class Table:
             self._totals = set()
             return
         columns = [index for index in range(width) if index == 0 or index not in kinds][:_LABEL_COLUMNS]
-        rows = [row for line, row in zip(*block, strict=True) if line > self._top]
-        if not has_label([row[index] for row in rows if index < len(row)] for index in columns):
+        if block.columns and block.lines[0] > self._top:
+            labels = (distinct(block.columns[at]).texts for at in columns if at < len(block.columns))
+        else:
+            rows = [row for line, row in block.numbered() if line > self._top]
+            labels = ([row[at] for row in rows if at < len(row)] for at in columns)
+        if not has_label(labels):
             return
         share = self.source.share_read
         every = (
             (line, [*map(str.strip, row), *[""] * (width - len(row))])
             for each in self.source.blocks()
-            for line, row in zip(*each, strict=True)
+            for line, row in each.numbered()
             if line > self._top and "".join(row).strip() and not any(line in skip for skip in self._skipped)
         )
         maximum = _MAX_GROUP_ROWS if self._report.previewing else None
@@ -219,14 +243,14 @@ class Table:
         following = rows[place : place + LOOK_AHEAD]
         if len(following) < LOOK_AHEAD and (block := next(self._blocks, None)):
             self._blocks = chain([block], self._blocks)
-            following += islice(zip(*block, strict=True), LOOK_AHEAD)
+            following += islice(block.numbered(), LOOK_AHEAD)
         trimmed = [(line, [cell.strip() for cell in row]) for line, row in following]
         if not (second := self._first.second_table(trimmed, is_parted=is_parted)):
             return False
         is_excused = self._options.bad_rows == "keep" or (self._options.bad_cells and not is_parted)
         if is_excused and not second.is_sure:
             return False
-        rest = chain(rows[place:], (row for block in self._blocks for row in zip(*block, strict=True)))
+        rest = chain(rows[place:], (row for block in self._blocks for row in block.numbered()))
         below = (line for line, row in rest if line > second.header[0] and any(row))
         second.leave_out(self.source, is_longer=any(islice(below, self._examples, None)))
         return True
@@ -286,14 +310,14 @@ class Table:
         """Returns the last examples without the totals and notes below them."""
         count = len(batch.lines)
         while count > max(1, len(batch.lines) - _LAST_ROWS):
-            row = [column[count - 1] for column in batch.cells]
+            row = [column[count - 1].decode() for column in batch.cells]
             word, column = next(
                 (cell, column)
                 for cell, column in zip(row, batch.cells, strict=True)
                 if cell or column is batch.cells[-1]
             )
             rest = [cell for cell in row[row.index(word) + 1 :] if not is_missing(cell)]
-            if column.count(word) > 1:
+            if np.count_nonzero(column == word.encode()) > 1:
                 break
             if (
                 _SUMMARY.fullmatch(word)
@@ -345,5 +369,14 @@ def _is_word(cell: str) -> bool:
     return cell[:1].isalpha() and not is_missing(cell)
 
 
-def _transposed(rows: Sequence[Sequence[str]]) -> list[list[str]]:
-    return [list(map(str.strip, column)) for column in zip(*rows, strict=True)]
+def _words(cells: CellArray) -> Flags:
+    """Returns which cells are words."""
+    found = np.asarray(cells.astype("S1").view(np.uint8) >= ord("A"))
+    if found.any():
+        found[found] = distinct(cells[found]).spread(_is_word, bool)
+    return found
+
+
+def _in_one_row(columns: Iterable[Flags]) -> bool:
+    """Returns whether some row has all the flags. It asks for no more columns than it must."""
+    return all(flags.any() for flags in accumulate(columns, np.logical_and))

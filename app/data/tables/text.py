@@ -4,6 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Collection, Generator, Iterable
+from contextlib import closing
 from pathlib import Path
 
 from app.data.spelling import clean
@@ -49,6 +50,16 @@ def resolve_encoding(source: TableFile) -> str:
 
 def line_batches(source: TableFile, encoding: str) -> Generator[list[str], None, None]:
     """Yields a file's lines in batches, with their own line ends."""
+    with closing(text_batches(source, encoding)) as batches:
+        yield from map(lines_of, batches)
+
+
+def lines_of(text: str) -> list[str]:
+    return io.StringIO(text, newline="").readlines()
+
+
+def text_batches(source: TableFile, encoding: str) -> Generator[str, None, None]:
+    """Yields a file's text, some whole lines at a time."""
     size = max(source.path.stat().st_size, 1)
     codec = "utf-8-sig" if encoding == "utf-8" else encoding
     with source.path.open("rb") as file, io.TextIOWrapper(file, codec, newline="") as text:
@@ -60,7 +71,7 @@ def line_batches(source: TableFile, encoding: str) -> Generator[list[str], None,
                         f"`{source.name}` has a line of over {MAX_LINE_LENGTH >> 20} MB, the limit."
                     )
                 source.share_read = file.tell() / size
-                yield io.StringIO(chunk + rest, newline="").readlines()
+                yield chunk + rest
         except UnicodeError as error:
             raise undecodable(source, encoding, error) from error
 

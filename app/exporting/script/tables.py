@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
+from app.data.cell_arrays import texts_of
 from app.data.tables.base import ReadReport
 from app.data.tables.delimited import Delimited
 from app.data.tables.notation import SEPARATOR_NAMES
@@ -85,6 +86,6 @@ def read_delimited(path: Path, options: ScriptOptions, preprocessing: Preprocess
     rows = [
         dict(zip(table.names, cells, strict=True))
         for batch in table.examples()
-        for cells in zip(*batch.cells, strict=True)
+        for cells in zip(*map(texts_of, batch.cells), strict=True)
     ]
     return Rows(rows, source.separator, source.report.warnings)
