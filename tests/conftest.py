@@ -1,6 +1,7 @@
 import gc
 import os
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -59,6 +60,13 @@ def repeatable_draws(monkeypatch):
     )
     if torch := sys.modules.get("torch"):
         torch.default_generator.manual_seed(0)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def plans_made_anew():
+    """Tests patch the planner, which no plan's key can show. Servers keep their plans on disk as usual."""
+    with patch("engine.backends.stored.source_digest", lambda: None):
+        yield
 
 
 @pytest.fixture(scope="session")

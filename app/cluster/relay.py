@@ -30,7 +30,7 @@ from app.cluster.messages import (
 )
 from app.jobs import worker
 from app.jobs.messages import Assignment
-from engine.backends.cpu.cache import cache_root
+from engine.backends.cache import cache_root
 
 _HEARTBEAT_SECONDS = 5
 _SECONDS_TO_AUTHENTICATE = 5

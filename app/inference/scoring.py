@@ -16,7 +16,8 @@ from app.learning.recipe import Recipe
 from app.learning.runtime import warnings_for
 from app.limits import PREDICTION_MEMORY
 from engine.backends import open_backend
-from engine.core.session import Session, SharedPlans
+from engine.core.plan_cache import SharedPlans
+from engine.core.session import Session
 from engine.train import Predictor
 from engine.train.ensemble_predictor import predictor_of
 

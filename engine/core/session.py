@@ -1,20 +1,20 @@
 """Runs a graph as a plan, which is lowered once and then replayed on a backend."""
 
-import copy
 import math
-import threading
 import time
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import numpy.typing as npt
 
 from engine.backends.base import Backend, Memory, ReplanNeeded
+from engine.collector import collector_paused
 from engine.core.evaluate import as_feed, device_named
 from engine.core.lowering import Lowering
+from engine.core.plan_cache import PlanCache, Template
 from engine.core.structure import structure_of
 from engine.core.tensor import Tensor
 from engine.core.variable import CopyOrder, Variable
@@ -22,9 +22,8 @@ from engine.errors import EngineError
 from engine.kernels.buffer import Buffer, Order
 from engine.kernels.dtypes import Array
 from engine.kernels.plan import Plan, Target
+from engine.kernels.records import Unstorable
 from engine.plan import Program, make_plan
-
-MAX_SHARED_PLANS = 16
 
 
 class ArenaTooLarge(Exception):
@@ -45,9 +44,9 @@ class _Resident:
 class Session:
     """Holds variables on one backend, for all the plans that are compiled in it."""
 
-    def __init__(self, backend: Backend, shared_plans: "SharedPlans | None" = None) -> None:
+    def __init__(self, backend: Backend, plans: PlanCache | None = None) -> None:
         self.backend = backend
-        self.plan = shared_plans or Planned
+        self.plan: Callable[..., Planned] = partial(Planned, cache=plans or PlanCache())
         self._tables: dict[int, tuple[Array, Variable]] = {}
         self._residents: dict[Variable, _Resident] = {}
 
@@ -133,6 +132,7 @@ class Session:
 class Planned:
     """Holds a plan, and what its external buffers stand for. It takes no memory yet."""
 
+    @collector_paused()
     def __init__(
         self,
         target: Target,
@@ -140,61 +140,43 @@ class Planned:
         feeds: Sequence[Tensor] = (),
         effects: Sequence[Tensor] = (),
         assigns: bool = True,
+        *,
+        cache: PlanCache | None = None,
     ) -> None:
-        self.inputs, self.outputs = _edges(feeds, outputs)
+        # The plan takes its feeds and gives its outputs through these variables.
+        self.inputs = {feed: Variable(*feed.spec, name=feed.name) for feed in feeds}
+        self.outputs = [Variable(*output.spec, name=output.name) for output in outputs]
+        fetches, structure, variables = [*outputs, *effects], None, list[Variable]()
+        if cache:
+            with suppress(Unstorable):  # A program's own op may lower differently from one run to the next.
+                structure, variables = structure_of(fetches, feeds, target, len(outputs), assigns)
+        variables += [*self.inputs.values(), *self.outputs]
+        make = partial(self._template, target, fetches, assigns, variables)
+        template = cache.template(structure, make) if cache and structure else make()
+        self.plan, self.constants, self.marks = template.plan, template.constants, template.marks
+        self.variables = {buffer: variables[slot] for buffer, slot in template.slots.items()}
+
+    def _template(
+        self, target: Target, fetches: Sequence[Tensor], assigns: bool, variables: list[Variable]
+    ) -> Template:
+        """Makes the plan, and adds to `variables` any that it uses and they lack."""
         program = Program(target)
         lowering = Lowering(program)
         lowering.values.update({feed: lowering.external(variable) for feed, variable in self.inputs.items()})
-        results = dict(zip(self.outputs, lowering.run([*outputs, *effects]), strict=False))
+        results = dict(zip(self.outputs, lowering.run(fetches), strict=False))
         for variable, value in (lowering.assigned | results if assigns else results).items():
             program.finish(lowering.external(variable), value)
-        self.plan = make_plan(program)
-        used = set(self.plan.externals)
-        self.variables = {
-            buffer: variable for variable, buffer in lowering.externals.items() if buffer in used
+        plan = make_plan(program)
+        variables[:] = dict.fromkeys([*variables, *lowering.externals])
+        used, places = set(plan.externals), {variable: place for place, variable in enumerate(variables)}
+        slots = {
+            buffer: places[variable] for variable, buffer in lowering.externals.items() if buffer in used
         }
-        self.constants, self.marks = program.constants, set(filter(None, lowering.devices))
-
-
-class SharedPlans:
-    """Plans once for graphs that differ only in their variables, as those of an ensemble's members do."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._latest: dict[Hashable, tuple[Planned, list[Variable]]] = {}
-
-    def __call__(
-        self,
-        target: Target,
-        outputs: Sequence[Tensor],
-        feeds: Sequence[Tensor] = (),
-        effects: Sequence[Tensor] = (),
-        assigns: bool = True,
-    ) -> Planned:
-        structure, variables = structure_of([*outputs, *effects], feeds)
-        with self._lock:
-            if not (found := self._latest.get(key := (structure, target, len(outputs), assigns))):
-                if len(self._latest) == MAX_SHARED_PLANS:
-                    del self._latest[next(iter(self._latest))]
-                found = self._latest[key] = Planned(target, outputs, feeds, effects, assigns), variables
-        first, first_variables = found
-        planned = copy.copy(first)
-        planned.inputs, planned.outputs = _edges(feeds, outputs)
-        olds = [*first_variables, *first.inputs.values(), *first.outputs]
-        own = dict(zip(olds, [*variables, *planned.inputs.values(), *planned.outputs], strict=True))
-        planned.variables = {buffer: own[variable] for buffer, variable in first.variables.items()}
-        return planned
-
-
-def _edges(
-    feeds: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> tuple[dict[Tensor, Variable], list[Variable]]:
-    """Returns the variables through which a plan takes its feeds and gives its outputs."""
-    inputs = {feed: Variable(*feed.spec, name=feed.name) for feed in feeds}
-    return inputs, [Variable(*output.spec, name=output.name) for output in outputs]
+        return Template(plan, slots, program.constants, set(filter(None, lowering.devices)))
 
 
 class Compiled:
+    @collector_paused()
     def __init__(self, session: Session, plan_for: Callable[[Target], Planned]) -> None:
         self._session, self._plan_for = session, plan_for
         # Inputs and outputs go when this does, so they have a session of their own.

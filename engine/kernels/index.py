@@ -37,6 +37,12 @@ class RowGroups(Loop):
     """Every kernel of a recurrence has this loop, and no value of it touches what another one writes."""
 
 
+def renumber(loops: Iterable[Loop]) -> None:
+    """Makes another process's loops sort as if they had just been made here, in the order that they have."""
+    for loop in sorted(loops):
+        object.__setattr__(loop, "serial", next(_serials))
+
+
 Terms = tuple[tuple[Loop, int], ...]
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from engine.kernels.buffer import Buffer, Order, channels_last, outputs_last
 from engine.kernels.dtypes import Precision, Shape
@@ -64,6 +64,8 @@ class Plan:
     launches: tuple[range, ...]  # the kernels of each may run at once
     # The start of the arena holds what each turn of a `Pieces` loop writes anew.
     scratch_bytes: int = 0
+    # A plan that is kept on disk has the same key in every process. A changed copy has none.
+    key: str | None = field(default=None, init=False)
 
     def sequence(self) -> Iterator[tuple[int, int]]:
         """Yields each run of a kernel in order: the kernel's number, and the time within its loop."""

@@ -17,7 +17,8 @@ import numpy as np
 from engine.backends import open_backend
 from engine.backends.cores import core_count
 from engine.core.graph import Graph
-from engine.core.session import Session, SharedPlans
+from engine.core.plan_cache import SharedPlans
+from engine.core.session import Session
 from engine.core.variable import CopyOrder
 from engine.kernels.dtypes import Array, Precision
 from engine.layers.ensemble import of_all_members, of_member

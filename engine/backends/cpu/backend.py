@@ -1,32 +1,21 @@
 """The `cpu` backend compiles each kernel for its exact shapes, and replays the plan on threads."""
 
-import threading
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from itertools import starmap
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from engine.backends.base import HostBackend, Memory, Runner, aligned_zeros
 from engine.backends.cores import core_count
-from engine.backends.cpu.codegen import kernel_source
-from engine.backends.cpu.jit import Code, load_functions
+from engine.backends.cpu.plan_code import code_for
 from engine.backends.cpu.processor import Processor, host
 from engine.backends.cpu.runtime import Replay
 from engine.backends.cpu.schedule import Schedule
 from engine.backends.cpu.thread_tuner import ThreadTuner
-from engine.backends.cpu.tiling import Tiling, choose_tiling
 from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import INT64, UINT8, Array
 from engine.kernels.index import Pieces
-from engine.kernels.kernel import Kernel
 from engine.kernels.plan import Plan, Target
-
-_Compiled = tuple[list[Tiling], list[Code]]
-# The members of an ensemble all load one plan.
-_by_plan: WeakKeyDictionary[Plan, dict[Processor, _Compiled]] = WeakKeyDictionary()
-_compiling = threading.Lock()
 
 
 class CpuBackend(HostBackend):
@@ -54,10 +43,7 @@ class _Loaded:
     def __init__(self, backend: CpuBackend, plan: Plan, externals: Mapping[Buffer, Memory]) -> None:
         self.memory = backend.bind(plan, externals)
         addresses = {buffer: array.ctypes.data for buffer, array in self.memory.items()}
-        with _compiling:
-            if backend.processor not in (compiled := _by_plan.setdefault(plan, {})):
-                compiled[backend.processor] = _compile(plan.kernels, backend.processor)
-        self.tilings, self.code = compiled[backend.processor]
+        self.tilings, self.code = code_for(plan, backend.processor, backend.threads)
         self._processor, self._pool = backend.processor, backend.pool
         self._schedule, self._scratch_bytes = Schedule(plan, self.tilings, addresses), plan.scratch_bytes
         self._scratch: list[Array] = []  # for each replica but the first, which has the arena's
@@ -100,12 +86,3 @@ class _Loaded:
                 offsets < self._scratch_bytes, start + offsets, self._arguments[kernel, 0]
             )
         return self.code[kernel].address, self._arguments[kernel, replica].ctypes.data
-
-
-def _compile(kernels: Sequence[Kernel], processor: Processor) -> _Compiled:
-    """Returns each kernel's tiling and code. Equal kernels, as of a deep network's layers, share them."""
-    first: dict[Hashable, Kernel] = {}
-    alike = [first.setdefault(kernel.signature, kernel) for kernel in kernels]
-    tilings = {kernel: choose_tiling(kernel, processor) for kernel in first.values()}
-    code = dict(zip(tilings, load_functions(starmap(kernel_source, tilings.items()), processor), strict=True))
-    return [tilings[kernel] for kernel in alike], [code[kernel] for kernel in alike]

@@ -1,29 +1,23 @@
-"""Turns LLVM text into callable code."""
+"""Turns LLVM text into callable code, from memory or the disk where it was compiled before."""
 
-import functools
 import hashlib
 import threading
 import weakref
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import llvmlite.binding as llvm
 
-from engine.backends.cpu.cache import cached
+from engine.backends.cache import KERNELS
+from engine.backends.cpu import compiler
+from engine.backends.cpu.compiler_pool import compile_all
 from engine.backends.cpu.processor import Processor
-
-llvm.initialize_all_targets()
-llvm.initialize_all_asmprinters()
-
-# The sources are vectorised and unrolled already, so little but code generation is run.
-PASSES = ("sroa", "simplify_cfg")
-OPTIMISATION = 2
 
 
 @dataclass
 class Code:
+    name: str
     address: int
     engine: Any  # owns the memory that the code is in
 
@@ -32,51 +26,49 @@ _lock = threading.Lock()
 _loaded: weakref.WeakValueDictionary[str, Code] = weakref.WeakValueDictionary()
 
 
-def load_functions(sources: Iterable[str], processor: Processor) -> list[Code]:
+def load_functions(sources: Iterable[str], processor: Processor, cores: int = 1) -> list[Code]:
     """Compiles sources that each define `@kernel`. Equal ones are loaded once, while their code is held."""
-    names, found, building = [], {}, {}
-    # LLVM works on one source while the next is being written.
-    with _lock, ThreadPoolExecutor(1, "compiler") as compiler:
+    names: list[str] = []
+    found: dict[str, Code | bytes | None] = {}
+
+    def missing() -> Iterator[tuple[str, str]]:
         for source in sources:
             names.append(name := name_of(source, processor))
-            if code := _loaded.get(name):
-                found[name] = code
-            elif name not in building:
-                build = functools.partial(object_code, source.replace("@kernel(", f"@{name}("), processor)
-                building[name] = compiler.submit(cached, name, build)
-        if building:
-            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(processor))
-            for future in building.values():
-                engine.add_object_file(llvm.ObjectFileRef.from_data(future.result()))
-            engine.finalize_object()
-            for name in building:
-                found[name] = _loaded[name] = Code(engine.get_function_address(name), engine)
-    return [found[name] for name in names]
+            if name not in found and not found.setdefault(name, _look_up(name)):
+                yield name, source.replace("@kernel(", f"@{name}(")
+
+    with _lock:
+        for name, contents in compile_all(missing(), processor, cores).items():
+            KERNELS.write(name, contents)
+            found[name] = contents
+        return _link(names, found, processor)
+
+
+def load_named(names: Sequence[str], processor: Processor) -> list[Code] | None:
+    """Returns functions that were compiled before, or None if the cache has lost any of them."""
+    with _lock:
+        found = {name: _look_up(name) for name in dict.fromkeys(names)}
+        return _link(names, found, processor) if all(found.values()) else None
 
 
 def name_of(source: str, processor: Processor) -> str:
     """Returns a kernel's name, which is a hash of all that decides its object code."""
-    recipe = repr((source, processor, llvm.llvm_version_info, PASSES, OPTIMISATION))
+    recipe = f"{processor!r} {compiler.settings()} {source}"
     return "kernel_" + hashlib.sha256(recipe.encode()).hexdigest()[:32]
 
 
-def object_code(source: str, processor: Processor) -> bytes:
-    machine = _compiling_machine(processor)
-    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        module.verify()
-        passes = llvm.create_new_module_pass_manager()
-        for name in PASSES:
-            getattr(passes, f"add_{name}_pass")()
-        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(1)))
-        code: bytes = machine.emit_object(module)
-    return code
+def _look_up(name: str) -> Code | bytes | None:
+    return _loaded.get(name) or KERNELS.read(name)
 
 
-def _machine(processor: Processor) -> Any:
-    target = llvm.Target.from_triple(processor.triple)
-    return target.create_target_machine(processor.name, processor.features, OPTIMISATION, jit=True)
-
-
-# An engine takes its machine with it, so only the one that compiles can be kept.
-_compiling_machine = functools.cache(_machine)
+def _link(names: Sequence[str], found: dict[str, Code | bytes | None], processor: Processor) -> list[Code]:
+    """Loads those functions that are still object code."""
+    if objects := {name: each for name, each in found.items() if isinstance(each, bytes)}:
+        machine = compiler.new_machine(*astuple(processor))
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+        for contents in objects.values():
+            engine.add_object_file(llvm.ObjectFileRef.from_data(contents))
+        engine.finalize_object()
+        for name in objects:
+            found[name] = _loaded[name] = Code(name, engine.get_function_address(name), engine)
+    return [_loaded[name] for name in names]

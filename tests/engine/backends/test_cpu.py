@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 import scipy.special
@@ -6,7 +8,7 @@ from benchmarks.workloads import random_data, trainer_for
 from engine import Graph, ops
 from engine.backends.cpu.backend import CpuBackend
 from engine.backends.cpu.codegen import kernel_source
-from engine.backends.cpu.jit import object_code
+from engine.backends.cpu.compiler import object_code
 from engine.backends.cpu.processor import Processor, host, older_kinds
 from engine.backends.cpu.runtime import runtime_source
 from engine.backends.cpu.tiling import choose_tiling
@@ -45,7 +47,7 @@ def test_a_training_step_compiles_for_arm64():
     plan = trainer_for(network, random_data(network, 5), 5, "cpu").compiled(5).plan
     sources = {kernel_source(kernel, choose_tiling(kernel, arm)) for kernel in plan.kernels}
     for source in (*sources, runtime_source(arm)):
-        assert int.from_bytes(object_code(source, arm)[18:20], "little") == 183  # ELF's number for it
+        assert int.from_bytes(object_code(source, *astuple(arm))[18:20], "little") == 183  # ELF's arm64
 
 
 def apply_on_cpu(function, x):

@@ -1,9 +1,11 @@
 import ctypes
+import os
 from dataclasses import replace
 
 import pytest
 
-from engine.backends.cpu import cache, jit
+from engine.backends import cache
+from engine.backends.cpu import compiler, jit
 from engine.backends.cpu.processor import host, older_kinds
 from engine.errors import EngineError
 
@@ -23,7 +25,7 @@ def answer():
 
 def test_a_kernel_is_compiled_once(folder, monkeypatch):
     assert answer() == 42
-    monkeypatch.setattr(jit, "object_code", lambda *_: pytest.fail("compiled again"))
+    monkeypatch.setattr(compiler, "object_code", lambda *_: pytest.fail("compiled again"))
     assert answer() == 42
 
 
@@ -48,13 +50,16 @@ def test_a_cache_that_cannot_be_written_is_done_without(folder):
     assert answer() == 42
 
 
-def test_the_oldest_entries_make_room(folder, monkeypatch):
-    monkeypatch.setattr(cache, "MAX_ENTRIES", 4)
-    folder.mkdir()
-    for name in "abcde":
-        (folder / name).touch()
-    answer()
-    assert len(list(folder.iterdir())) == 3
+@pytest.mark.parametrize("limits", [(16, 10**6), (10**6, 16 * 100)], ids=["entries", "bytes"])
+def test_the_entries_used_longest_ago_make_room(folder, limits):
+    kept, contents = cache.DiskCache("kernels", *limits), bytes(100 - cache.DIGEST_BYTES)
+    for number in range(100):
+        kept.write(str(number), contents)
+        os.utime(folder / str(number), (number, number))
+        assert kept.read("0") == contents
+        assert len(list(folder.iterdir())) <= 20
+    assert kept.read("98") == contents
+    assert kept.read("1") is None
 
 
 def test_the_environment_holds_the_code_to_an_older_processor(monkeypatch):

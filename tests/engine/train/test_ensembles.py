@@ -9,6 +9,7 @@ import pytest
 from engine.backends.numpy import NumpyBackend
 from engine.checks.training import build
 from engine.core import session
+from engine.core.plan_cache import SharedPlans
 from engine.layers.ensemble import of_member
 from engine.train import (
     Examples,
@@ -92,7 +93,7 @@ def test_members_get_the_bits_that_they_would_alone_from_plans_made_once(
 
 
 def test_graphs_that_differ_in_a_constant_get_plans_of_their_own():
-    shared = session.Session(NumpyBackend(), session.SharedPlans())
+    shared = session.Session(NumpyBackend(), SharedPlans())
     for slope in (0.1, 0.5):
         network = build(
             chain(layer("x", "Input", shape=[6]), layer("head", "LeakyReLU", negative_slope=slope))
