@@ -37,6 +37,9 @@ class _Server(uvicorn.Server):
         # cycles would then take longer than the report, and happen in every other one.
         gc.freeze()
         gc.set_threshold(50_000)
+        # A short request gives up the interpreter's lock at each query and socket call, and then waits this
+        # long to get it back from a long one. The default is 5 ms.
+        sys.setswitchinterval(0.0005)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # Uvicorn waits for open responses, so the event streams must hear first.

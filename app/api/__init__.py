@@ -57,12 +57,11 @@ def create_app(
         docs_url=None,  # Both viewers load their scripts from the network.
         redoc_url=None,
         redirect_slashes=False,  # Such a redirect would lead out of a proxy's prefix.
-        responses={"4XX": {"model": errors.Error, "description": "Refused, with the cause"}},
-        generate_unique_id_function=lambda route: route.name,
     )
     errors.install(app)
     for resource in (
-        predictions,  # Routes are tried in order, which for the last takes longer than a prediction does.
+        jobs,  # Routes are tried in order, so those that are asked most come first.
+        predictions,
         embeddings,
         catalogue,
         models,
@@ -70,7 +69,6 @@ def create_app(
         datasets,
         profiles,
         options,
-        jobs,
         events,
         baselines,
         training_logs,
@@ -86,7 +84,8 @@ def create_app(
         sweeps,
         nodes,
     ):
-        app.include_router(resource.router, prefix="/api")
+        # `include_router` would build each route again at the first request, and match it more slowly.
+        app.router.routes += resource.router.routes
     page.install(app)
     session.install(app, access or Access())
     return app

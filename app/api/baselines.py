@@ -30,5 +30,5 @@ def get_strong_baseline(bench: Bench, job_id: PathId) -> Any:
     state = bench.baselines.state(job)
     if state["status"] != "ready":
         return state
-    best = bench.store.jobs.contexts([job])[0]["best_metrics"]
+    best = bench.store.job_views.of(job)["best_metrics"]
     return state | {"comparisons": compare(best, state["metrics"], state["usual"], job.spec["monitor"])}

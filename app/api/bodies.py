@@ -1,9 +1,12 @@
 """Reads a request's body within its size limit, and as strict JSON."""
 
 from collections.abc import AsyncGenerator, Callable, Coroutine
+from functools import wraps
+from inspect import isasyncgenfunction, iscoroutinefunction
 from typing import Any
 
 from fastapi import HTTPException, Request, Response, params
+from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 from starlette.datastructures import Headers
 from starlette.formparsers import MultiPartParser
@@ -49,7 +52,21 @@ class _CheckedRequest(Request):
             raise HTTPException(422, str(refusal)) from refusal
 
 
+def _in_thread(endpoint: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns a blocking endpoint as a coroutine. FastAPI would go to a second thread to check its reply."""
+
+    @wraps(endpoint)
+    async def run(**arguments: Any) -> Any:
+        return await run_in_threadpool(endpoint, **arguments)
+
+    return run
+
+
 class CheckedRoute(APIRoute):
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        is_async = iscoroutinefunction(endpoint) or isasyncgenfunction(endpoint)
+        super().__init__(path, endpoint if is_async else _in_thread(endpoint), **options)
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         takes_files = self.body_field is not None and isinstance(self.body_field.field_info, params.Form)
@@ -66,7 +83,7 @@ class MultipartRoute(CheckedRoute):
     """Takes the requests with files, since FastAPI gives a route only one kind of body."""
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
-        is_form = scope["type"] == "http" and Headers(scope=scope).get("content-type", "").startswith(
-            "multipart/"
-        )
-        return super().matches(scope) if is_form else (Match.NONE, {})
+        match, found = super().matches(scope)
+        if match is Match.NONE or Headers(scope=scope).get("content-type", "").startswith("multipart/"):
+            return match, found
+        return Match.NONE, {}

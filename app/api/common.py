@@ -2,7 +2,7 @@
 
 import shutil
 from pathlib import Path
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 from urllib.parse import quote
 
 import fastapi
@@ -45,6 +45,24 @@ class Reply(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
 
+class Fix(Reply):
+    label: str
+    patch: list[dict[str, Any]] = Field(description="JSON Patch on the graph.")
+
+
+class Problem(Reply):
+    severity: Literal["error", "warning"]
+    layer: str | None
+    code: str
+    message: str
+    fixes: list[Fix]
+
+
+class Error(Reply):
+    detail: str
+    problems: list[Problem]
+
+
 class Page(Reply, Generic[Item]):
     items: list[Item]
     total: int
@@ -84,7 +102,14 @@ PageQuery = Annotated[Paging, Query()]
 
 
 def router_for(tag: str) -> APIRouter:
-    return APIRouter(tags=[tag], route_class=CheckedRoute)
+    """Returns a router whose routes are complete, so that the app can take them as they are."""
+    return APIRouter(
+        prefix="/api",
+        tags=[tag],
+        route_class=CheckedRoute,
+        responses={"4XX": {"model": Error, "description": "Refused, with the cause"}},
+        generate_unique_id_function=lambda route: route.name,
+    )
 
 
 def save_upload(upload: UploadFile, path: Path) -> Path:

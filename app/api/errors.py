@@ -9,8 +9,6 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from app.api.common import Reply
-from app.api.reports import Problem
 from app.background.process import ChildDiedError
 from app.common.disk import disk_full_behind
 from app.common.validation_errors import sentences
@@ -18,11 +16,6 @@ from app.errors import Busy, Conflict, NotFound, Refusal, problem
 from engine.errors import EngineError
 
 _STATUSES = {NotFound: 404, Conflict: 409, Busy: 429}
-
-
-class Error(Reply):
-    detail: str
-    problems: list[Problem]
 
 
 def install(app: FastAPI) -> None:

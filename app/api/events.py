@@ -51,7 +51,7 @@ async def follow_job(
             await asyncio.sleep(_POLL_SECONDS)  # Told to stop, but its last checkpoint is still to come.
             continue
         is_disk_full = attempt is not None and attempt.disk.is_full
-        state = job.status, job.epoch, job.worker_pid, is_disk_full, placement_of(bench, job)
+        state = job.status, job.epoch, job.worker_pid, is_disk_full, placement_of(bench, job_id, job.status)
         if state != sent_state:
             sent_state = state
             yield ServerSentEvent(event="status", data=await run_in_threadpool(job_reply, bench, job))

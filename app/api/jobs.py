@@ -22,7 +22,7 @@ from app.jobs.spec import (
 )
 from app.jobs.submit import submit
 from app.learning.uncertainty import unpacked
-from app.store.tables import JobRow, Status
+from app.store.tables import JobRow, Json, Status
 from engine.kernels.dtypes import Precision
 from engine.train.schedule_extension import Extension
 
@@ -134,42 +134,37 @@ class Metrics(Reply):
 
 
 def job_reply(bench: Bench, row: JobRow) -> Job:
-    return _replies(bench, [row])[0]
+    return _reply(bench, bench.store.job_views.of(row))
 
 
-def placement_of(bench: Bench, row: JobRow) -> dict[str, Any]:
-    attempt = bench.supervisor.attempt(row.id)
+def placement_of(bench: Bench, job_id: int, status: str) -> dict[str, Any]:
+    attempt = bench.supervisor.attempt(job_id)
     return {
-        "nodes": attempt.nodes if attempt and row.status == Status.RUNNING else (),
-        "waiting_for": bench.supervisor.executor.waits_for(row.id) if row.status == Status.QUEUED else None,
+        "nodes": attempt.nodes if attempt and status == Status.RUNNING else (),
+        "waiting_for": bench.supervisor.executor.waits_for(job_id) if status == Status.QUEUED else None,
     }
 
 
-def _replies(bench: Bench, rows: list[JobRow]) -> list[Job]:
-    return [_reply(bench, *each) for each in zip(rows, bench.store.jobs.contexts(rows), strict=True)]
-
-
-def _reply(bench: Bench, row: JobRow, context: dict[str, Any]) -> Job:
-    stored = {name: getattr(row, name) for name in Job.model_fields if hasattr(row, name)}
-    settings = ResolvedSettings.load(row.spec)
-    best, last = unpacked(context["best_metrics"]), unpacked(context["last_metrics"])
+def _reply(bench: Bench, view: Json) -> Job:
+    settings = ResolvedSettings.load(view["spec"])
+    best, last = unpacked(view["best_metrics"]), unpacked(view["last_metrics"])
     scores = {
         "best_metrics": best.metrics,
         "best_intervals": best.intervals,
-        "best_by": settings.monitor if settings.selection.trusts(context["best_metrics"]) else None,
+        "best_by": settings.monitor if settings.selection.trusts(view["best_metrics"]) else None,
         "last_metrics": last.metrics,
         "last_intervals": last.intervals,
         "validation_rows": last.validation_rows or best.validation_rows,
     }
-    job = Job(**stored | dict(settings) | context | scores | placement_of(bench, row))
-    if attempt := bench.supervisor.attempt(row.id):
+    job = Job.model_validate(view | vars(settings) | scores | placement_of(bench, view["id"], view["status"]))
+    if attempt := bench.supervisor.attempt(job.id):
         if (progress := attempt.progress) and progress.step > job.step:
             job.step, job.samples_per_second = progress.step, progress.samples_per_second
-        if row.status == Status.RUNNING:
+        if job.status == Status.RUNNING:
             job.feature_progress = attempt.feature_progress
         if attempt.disk.is_full:
             job.warnings = [*job.warnings, DISK_FULL_WARNING]
-        elif row.status == Status.RUNNING and attempt.seconds_per_step:
+        elif job.status == Status.RUNNING and attempt.seconds_per_step:
             job.seconds_left = (job.epochs * job.steps_per_epoch - job.step) * attempt.seconds_per_step
     return job
 
@@ -184,13 +179,14 @@ def create_job(bench: Bench, request: JobRequest, key: IdempotencyKey = None) ->
 
 @router.get("/jobs")
 def list_jobs(bench: Bench, query: Annotated[JobQuery, Query()]) -> Page[Job]:
-    found = bench.store.jobs.page(query.filters(), query.limit, query.offset)
-    return Page[Job](items=_replies(bench, found.items), total=found.total)
+    found = bench.store.job_views.page(query.filters(), query.limit, query.offset)
+    return Page[Job](items=[_reply(bench, view) for view in found.items], total=found.total)
 
 
 @router.get("/jobs/{job_id}")
-def get_job(bench: Bench, job_id: PathId) -> Job:
-    return job_reply(bench, bench.store.jobs.get(job_id))
+async def get_job(bench: Bench, job_id: PathId) -> Job:
+    # On the event loop: a reader never waits for a writer, and this takes less than a change of thread does.
+    return _reply(bench, bench.store.job_views.get(job_id))
 
 
 @router.delete("/jobs/{job_id}", status_code=204)
@@ -203,7 +199,7 @@ def delete_job(bench: Bench, job_id: PathId) -> None:
 def pause_job(bench: Bench, job_id: PathId) -> Job:
     """Saves a job where it is, within an epoch too, and frees its worker."""
     bench.supervisor.stop(job_id, Status.PAUSED)
-    return get_job(bench, job_id)
+    return _reply(bench, bench.store.job_views.get(job_id))
 
 
 @router.post("/jobs/{job_id}/resume")
@@ -232,7 +228,7 @@ def resume_job(bench: Bench, job_id: PathId, change: Resume | None = None) -> Jo
 def cancel_job(bench: Bench, job_id: PathId) -> Job:
     """Stops a job at once. The checkpoints and metrics so far are kept."""
     bench.supervisor.stop(job_id, Status.CANCELLED)
-    return get_job(bench, job_id)
+    return _reply(bench, bench.store.job_views.get(job_id))
 
 
 @router.get("/jobs/{job_id}/metrics")

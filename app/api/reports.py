@@ -1,23 +1,8 @@
 """Declares the reply that reports on a model document."""
 
-from typing import Any, Literal
-
 from pydantic import Field
 
-from app.api.common import Reply
-
-
-class Fix(Reply):
-    label: str
-    patch: list[dict[str, Any]] = Field(description="JSON Patch on the graph.")
-
-
-class Problem(Reply):
-    severity: Literal["error", "warning"]
-    layer: str | None
-    code: str
-    message: str
-    fixes: list[Fix]
+from app.api.common import Problem, Reply
 
 
 class Parameter(Reply):

@@ -70,7 +70,7 @@ def install(app: FastAPI, access: Access) -> None:
     """Adds the guard and these routes. Call it after adding other middleware, so the guard comes first."""
     app.state.access = access
     app.add_middleware(Guard, access=access)
-    app.include_router(router, prefix="/api")
+    app.router.routes += router.routes
     describe = app.openapi
 
     def describe_with_token() -> dict[str, Any]:

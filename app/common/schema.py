@@ -30,9 +30,10 @@ class Strict(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
+        known = cls.model_fields
         for key in given if isinstance(given, Mapping) else ():
-            if key not in cls.model_fields:
-                raise ValueError(f"`{key}` is not a known key. {suggest(key, cls.model_fields)}")
+            if key not in known:
+                raise ValueError(f"`{key}` is not a known key. {suggest(key, known)}")
         return given
 
 

@@ -153,8 +153,7 @@ class ResolvedSettings(JobSettings):
     @classmethod
     def load(cls, stored: dict[str, Any]) -> Self:
         """Returns a stored job's settings. Older jobs kept the rest of their request there too."""
-        request_only = JobRequest.model_fields.keys() - cls.model_fields.keys()
-        return cls(**{key: value for key, value in stored.items() if key not in request_only})
+        return cls(**{key: value for key, value in stored.items() if key not in _REQUEST_ONLY})
 
     def replace(self, **changes: Any) -> Self:
         """Returns a checked copy with the changes."""
@@ -164,3 +163,6 @@ class ResolvedSettings(JobSettings):
     def follows_monitor(self) -> bool:
         """Returns whether the job has early stopping or a plateau schedule."""
         return bool(self.early_stopping) or (self.schedule or {}).get("type") == "ReduceLROnPlateau"
+
+
+_REQUEST_ONLY = JobRequest.model_fields.keys() - ResolvedSettings.model_fields.keys()

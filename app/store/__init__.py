@@ -9,6 +9,7 @@ from app.store.chunks import Chunks
 from app.store.database import Database
 from app.store.datasets import Datasets
 from app.store.evaluations import Evaluations
+from app.store.job_views import JobViews
 from app.store.jobs import Jobs
 from app.store.migrate import check_openable, migrate
 from app.store.models import Models
@@ -32,6 +33,7 @@ class Store:
         self.checkpoints = Checkpoints(self._database, self.chunks)
         self.names = Names(self._database)
         self.jobs = Jobs(self._database, self.chunks)
+        self.job_views = JobViews(self._database)
         self.attempts = Attempts(self._database, self.chunks)
         self.baselines = Baselines(self._database)
         self.sweeps = Sweeps(self._database, self.chunks)

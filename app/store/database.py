@@ -2,14 +2,14 @@
 
 import sqlite3
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, Select, bindparam, create_engine, event, func, select
+from sqlalchemy import URL, Engine, Select, bindparam, create_engine, event, func, select
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
@@ -27,11 +27,17 @@ _NEW_FILE = "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA 
 _PAGES_PER_VACUUM = 256
 # A reader that stays, such as a backup, makes the log grow. Afterwards it is cut back to this.
 _LOG_BYTES_KEPT = 32 << 20
+# A new connection parses the whole schema, which takes longer than most requests do.
+_KEPT_CONNECTIONS = 16
 
 
-def connect(path: Path, *, begin: str, foreign_keys: bool = True, synchronous: str = "FULL") -> Engine:
-    """Returns an engine whose transactions start with `begin`, as the driver's own would not cover DDL."""
-    engine = create_engine(URL.create("sqlite", database=str(path)), max_overflow=-1)
+def connect(path: Path, *, begin: str | None, foreign_keys: bool = True, synchronous: str = "FULL") -> Engine:
+    """Returns an engine whose transactions start with `begin`, as the driver's own would not cover DDL.
+
+    With None, each statement is a transaction of its own.
+    """
+    url = URL.create("sqlite", database=str(path))
+    engine = create_engine(url, pool_size=_KEPT_CONNECTIONS, max_overflow=-1, pool_use_lifo=True)
 
     @event.listens_for(engine, "connect")
     def configure(driver: sqlite3.Connection, _: object) -> None:
@@ -45,10 +51,8 @@ def connect(path: Path, *, begin: str, foreign_keys: bool = True, synchronous: s
         driver.execute("PRAGMA secure_delete = FAST")
         driver.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES_KEPT}")
 
-    @event.listens_for(engine, "begin")
-    def start(connection: Connection) -> None:
-        connection.exec_driver_sql(begin)
-
+    if begin:
+        event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(begin))
     return engine
 
 
@@ -56,6 +60,7 @@ class Database:
     def __init__(self, path: Path, reserve: DiskReserve) -> None:
         self._path, self._reserve = path, reserve
         self._readers = connect(path, begin="BEGIN")
+        self._statements = connect(path, begin=None)
         self._writer = connect(path, begin="BEGIN IMMEDIATE")
         self._quick_writer = connect(path, begin="BEGIN IMMEDIATE", synchronous="NORMAL")
         # Writers queue here, so none ever meets "database is locked".
@@ -66,6 +71,11 @@ class Database:
     def read(self) -> Iterator[Session]:
         with Session(self._readers) as session:
             yield session
+
+    def first(self, query: Select[Any], values: Mapping[str, Any]) -> Any:
+        """Returns a query's first row or None, without the cost of a session and its transaction."""
+        with self._statements.connect() as connection:
+            return connection.execute(query, values).first()
 
     @contextmanager
     def write(self, *, durable: bool = True) -> Iterator[Session]:
@@ -129,7 +139,7 @@ class Database:
             driver.executescript(pragma)  # Through `execute`, a vacuum would free a single page.
 
     def close(self) -> None:
-        for engine in (self._readers, self._writer, self._quick_writer):
+        for engine in (self._readers, self._statements, self._writer, self._quick_writer):
             engine.dispose()
 
 

@@ -1,7 +1,6 @@
 """Stores jobs, and makes the changes that users ask for: adding, stopping, resuming and deleting."""
 
 import math
-from collections.abc import Mapping, Sequence
 
 from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.orm import Session, load_only
@@ -9,7 +8,7 @@ from sqlalchemy.orm import Session, load_only
 from app.errors import Conflict
 from app.store.checkpoints import WAS_NEVER_NAMED, remove
 from app.store.chunks import Chunks
-from app.store.database import Database, RowPage, names, newest_first, require, urgent
+from app.store.database import Database, require, urgent
 from app.store.models import model_at
 from app.store.queues import check_queue_limit
 from app.store.tables import (
@@ -34,11 +33,10 @@ _UNNAMED = (
     .where(WAS_NEVER_NAMED)
     .options(load_only(CheckpointRow.id, CheckpointRow.name))
 )
-# The epoch's own metrics, as without validation the best is the last, which may be within the next epoch.
-_EPOCH_OF = (
-    select(CheckpointRow.id, MetricsRow.epoch, MetricsRow.metrics)
-    .join(MetricsRow, (MetricsRow.job_id == CheckpointRow.job_id) & (MetricsRow.epoch == CheckpointRow.epoch))
-    .where(CheckpointRow.id.in_(bindparam("ids", expanding=True)))
+_EPOCHS = (
+    select(MetricsRow.epoch, MetricsRow.metrics)
+    .where(MetricsRow.job_id == bindparam("job"), MetricsRow.epoch > bindparam("after"))
+    .order_by(MetricsRow.epoch)
 )
 
 
@@ -69,34 +67,12 @@ class Jobs:
                 session.refresh(job, ["recipe"])
             return job
 
-    def page(self, filters: Mapping[str, object], limit: int, offset: int) -> RowPage[JobRow]:
-        with self._database.read() as session:
-            return newest_first(session, JobRow, select(JobRow).filter_by(**filters), limit, offset)
-
-    def contexts(self, jobs: Sequence[JobRow]) -> list[Json]:
-        """Returns for each job the names of its model and dataset, and its best and last metrics."""
-        with self._database.read() as session:
-            models = names(session, ModelRow, [job.model_id for job in jobs])
-            datasets = names(session, DatasetRow, [job.dataset_id for job in jobs])
-            ids = [each for job in jobs for each in (job.best_checkpoint_id, job.last_checkpoint_id)]
-            found = session.connection().execute(_EPOCH_OF, {"ids": ids})
-            epochs: dict[int | None, Json] = {key: {"epoch": epoch, **row} for key, epoch, row in found}
-        return [
-            {
-                "model_name": models.get(job.model_id, ""),
-                "dataset_name": datasets.get(job.dataset_id, ""),
-                "best_metrics": epochs.get(job.best_checkpoint_id, {}),
-                "last_metrics": epochs.get(job.last_checkpoint_id, {}),
-            }
-            for job in jobs
-        ]
-
     def history(self, job_id: int, after_epoch: int = 0) -> tuple[JobRow, list[Json]]:
         """Returns the job and the metrics of its epochs, as of one moment."""
-        query = select(MetricsRow).filter_by(job_id=job_id).where(MetricsRow.epoch > after_epoch)
         with self._database.read() as session:
-            rows = session.scalars(query.order_by(MetricsRow.epoch))
-            return require(session, JobRow, job_id), [{"epoch": row.epoch, **row.metrics} for row in rows]
+            job = require(session, JobRow, job_id)
+            rows = session.connection().execute(_EPOCHS, {"job": job_id, "after": after_epoch}).all()
+        return job, [{"epoch": epoch, **metrics} for epoch, metrics in rows]
 
     @urgent
     def stop(self, job_id: int, status: Status) -> None:
