@@ -32,6 +32,8 @@ T = TypeVar("T")
 _ONE_BLAS_THREAD = dict.fromkeys(
     ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
+# On a core that they share, the server then gets three quarters of the time.
+YIELDING_NICENESS = 5
 _PR_SET_PDEATHSIG = 1
 _KILLED = "was killed (SIGKILL), as happens when the machine runs out of memory"
 
@@ -113,21 +115,27 @@ def answer(channel: Channel, call: Callable[[], object], memory_advice: str = ""
 class Child:
     """Starts a fresh interpreter that runs `main(channel)` and imports only what that needs.
 
-    One that hangs while it is waited for is killed, and then counts as having died.
+    One that hangs while it is waited for is killed, and then counts as having died. One that `yields` has a
+    lower priority than the server, for work that keeps every core busy for long.
     """
 
-    def __init__(self, main: Callable[[Channel], None] = answer_calls) -> None:
+    def __init__(self, main: Callable[[Channel], None] = answer_calls, *, yields: bool = False) -> None:
         self._process = _STARTER.submit(
             subprocess.Popen,
             [sys.executable, "-P", "-c", "from app.background.process import run_child; run_child()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, **_ONE_BLAS_THREAD, "PYTHONPATH": os.pathsep.join(sys.path)},
-            start_new_session=True,  # Ctrl-C is for the server, which then lets its workers save.
+            # Either keeps Ctrl-C for the server, which then lets its workers save. But Linux may share the
+            # cores out by session, and then priorities count only within one.
+            start_new_session=not yields,
+            process_group=0 if yields else None,
         ).result()
         self._outgoing = cast(IO[bytes], self._process.stdin)
         self._incoming = cast(IO[bytes], self._process.stdout)
         self.pid = self._process.pid
+        if yields:
+            _lower_priority(self.pid)
         self._watchdog = Watchdog(self.pid, self.kill)
         self.send(main)
 
@@ -180,6 +188,12 @@ class Child:
         self._incoming.close()
         with suppress(BrokenPipeError):
             self._outgoing.close()
+
+
+def _lower_priority(pid: int) -> None:
+    if sys.platform != "win32":
+        with suppress(ProcessLookupError):  # `receive` reports a child that has died.
+            os.setpriority(os.PRIO_PROCESS, pid, os.getpriority(os.PRIO_PROCESS, 0) + YIELDING_NICENESS)
 
 
 def call_in_child(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

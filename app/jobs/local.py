@@ -26,13 +26,13 @@ class StandbyWorker:
 
     def prepare(self) -> None:
         if self._child is None:
-            self._child = Child(worker.serve)
+            self._child = Child(worker.serve, yields=True)
 
     def take(self) -> Child:
         if self._child is not None and not self._child.alive:
             self.close()
         child, self._child = self._child, None
-        return child or Child(worker.serve)
+        return child or Child(worker.serve, yields=True)
 
     def close(self) -> None:
         if self._child is not None:
