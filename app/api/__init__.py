@@ -60,7 +60,9 @@ def create_app(
     )
     errors.install(app)
     for resource in (
-        jobs,  # Routes are tried in order, so those that are asked most come first.
+        # Routes are tried in order, so those that are asked most come first.
+        options,  # `/jobs/options` is no job's id.
+        jobs,
         predictions,
         embeddings,
         catalogue,
@@ -68,7 +70,6 @@ def create_app(
         layers,
         datasets,
         profiles,
-        options,
         events,
         baselines,
         training_logs,

@@ -156,7 +156,9 @@ def _reply(bench: Bench, view: Json) -> Job:
         "last_intervals": last.intervals,
         "validation_rows": last.validation_rows or best.validation_rows,
     }
-    job = Job.model_validate(view | vars(settings) | scores | placement_of(bench, view["id"], view["status"]))
+    job: Job = Job.model_validate(
+        view | vars(settings) | scores | placement_of(bench, view["id"], view["status"])
+    )
     if attempt := bench.supervisor.attempt(job.id):
         if (progress := attempt.progress) and progress.step > job.step:
             job.step, job.samples_per_second = progress.step, progress.samples_per_second

@@ -4,6 +4,7 @@ import ast
 import operator
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from engine.errors import ConfigError, show_value, suggest
@@ -11,6 +12,7 @@ from engine.fields import MAX_INTEGER
 from engine.limits import EXPRESSION
 
 ARG_NAME = r"[A-Za-z0-9_]+"
+_ARG = re.compile(rf"\$({ARG_NAME})")
 FROM_DATA = ("outputs", "vocabulary")
 OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
@@ -29,7 +31,7 @@ def resolve(value: Any, args: Mapping[str, Any]) -> Any:
 
 
 def _resolve_text(text: str, args: Mapping[str, Any]) -> Any:
-    if whole := re.fullmatch(rf"\$({ARG_NAME})", text.strip()):
+    if whole := _ARG.fullmatch(text.strip()):
         return _read(whole[1], args)
     if "$" not in text and not re.fullmatch(
         r"[\d\s()]*\d[\s)]*[-+*/%][-+*/%\d\s()]*", text[: EXPRESSION.default]
@@ -37,16 +39,21 @@ def _resolve_text(text: str, args: Mapping[str, Any]) -> Any:
         return text
     if len(text) > EXPRESSION.maximum:
         raise ConfigError(EXPRESSION.passed("An expression is"), code="limit")
-    arithmetic = re.sub(rf"\$({ARG_NAME})", lambda name: f"({_read_integer(name[1], args)})", text).strip()
+    arithmetic = _ARG.sub(lambda name: f"({_read_integer(name[1], args)})", text).strip()
     try:
-        if not re.fullmatch(r"[-+*/%()0-9 ]+", arithmetic) or re.search(r"[0-9)] *\(", arithmetic):
-            raise SyntaxError
-        return _evaluate(ast.parse(arithmetic, mode="eval").body)
+        return _worked_out(arithmetic)
     except ZeroDivisionError:
         raise ConfigError(f"{show_value(text)} divides by zero.", code="bad_expression") from None
     except SyntaxError:
         message = f"{show_value(text)} cannot be worked out. Use whole numbers, `$args` and + - * // % ( )."
         raise ConfigError(message, code="bad_expression") from None
+
+
+@lru_cache(1024)  # A long model repeats a few expressions.
+def _worked_out(arithmetic: str) -> int:
+    if not re.fullmatch(r"[-+*/%()0-9 ]+", arithmetic) or re.search(r"[0-9)] *\(", arithmetic):
+        raise SyntaxError
+    return _evaluate(ast.parse(arithmetic, mode="eval").body)
 
 
 def _read(name: str, args: Mapping[str, Any]) -> Any:

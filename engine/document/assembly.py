@@ -61,6 +61,7 @@ class Assembler:
         self._tied = {entry for one in (document.model, *document.blocks.values()) for entry in _tied(one)}
         self.problems: list[Problem] = []
         self._orders: dict[str, list[Entry]] = {}
+        self._made: dict[tuple[str, str, Lora | None], tuple[Layer, LayerConfig]] = {}
         self._said: set[tuple[str, str]] = set()
         self._room, self._deepest = LAYERS.maximum, NESTING.maximum
         self._globals: Mapping[str, Any] = {}
@@ -182,6 +183,11 @@ class Assembler:
                 config[key] = resolve(value, args)
             except ConfigError as error:
                 errors.append(error)
+        # As text, since 1, 1.0 and True are equal but not alike.
+        alike = (part.type, repr(config), part.lora)
+        if alike in self._made and not errors and not part.is_real:
+            part.layer, part.layer_config = self._made[alike]
+            return
         # A block hides a layer type of its name, so that a new type never changes a stored document.
         block = self.document.blocks.get(part.type)
         if block is None:
@@ -196,9 +202,10 @@ class Assembler:
             raise ExceptionGroup("settings", errors)
         if block is None:
             layer_config = LayerConfig.of(LAYER_TYPES[part.type], config, part.lora)
-            part.layer, part.layer_config = (
-                (layer_config.make(), None) if part.is_real else (cached_layer(layer_config), layer_config)
-            )
+            if part.is_real:
+                part.layer = layer_config.make()
+            else:
+                part.layer, part.layer_config = self._made[alike] = cached_layer(layer_config), layer_config
             return
         self._order(block, part.path)
         defaults = {

@@ -33,5 +33,8 @@ def training_bytes(analysis: Analysis, batch_size: int) -> dict[Part, int]:
 
 
 def _parameter_count(analysis: Analysis, part: Part, kind: type = object) -> int:
-    states = [state for state in analysis.states_of(part).values() if isinstance(state, kind)]
-    return sum(math.prod(state.shape) for state in states if state.is_initialized and state.trainable)
+    return sum(
+        math.prod(state.shape)
+        for state in analysis.states_of(part).values()
+        if isinstance(state, kind) and state.is_initialized and state.trainable
+    )

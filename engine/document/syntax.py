@@ -14,6 +14,7 @@ from engine.limits import LAYERS
 
 FORMAT = 1
 NAME = r"[A-Za-z0-9_-]{1,100}"
+_NAME = re.compile(NAME)
 NAME_RULE = "letters, digits, `_` and `-`"
 INPUTLESS_TYPES = ("Input", "Parameter", "Constant")  # they take no input, and no block may have their names
 BLOCK_KEYS = ("args", "layers", "outputs")
@@ -127,7 +128,7 @@ def read_document(source: Any) -> Document:
         model.complain(None, "malformed", "`blocks` must be an object that gives each block by name.")
         return document
     for name, block in blocks.items():
-        if not re.fullmatch(NAME, name) or name in INPUTLESS_TYPES:
+        if not _NAME.fullmatch(name) or name in INPUTLESS_TYPES:
             message = (
                 f"A block cannot be named {show_value(name)}. Use {NAME_RULE}, "
                 "and not `Input` or `Parameter`."
@@ -175,7 +176,7 @@ def _read_definition(source: Any, pointer: str, subject: str, keys: Collection[s
 
 def _read_entry(definition: Definition, source: Any, number: int, previous: Entry | None) -> Entry:
     name = source.get("name") if isinstance(source, dict) else None
-    is_named = isinstance(name, str) and bool(re.fullmatch(NAME, name))
+    is_named = isinstance(name, str) and bool(_NAME.fullmatch(name))
     is_new = is_named and name not in definition.entries
     # A layer without a usable name stays in the chain, under one that no document can spell.
     entry = Entry(
@@ -200,7 +201,8 @@ def _read_entry(definition: Definition, source: Any, number: int, previous: Entr
 
     given = _checked_keys(definition, entry, source)
     for key in ("type", "config", "repeat", "share", "param_names", "frozen", "origin"):
-        setattr(entry, key, given.get(key, getattr(entry, key)))
+        if key in given:
+            setattr(entry, key, given[key])
     if "lora" in given:
         entry.lora = Lora.of(**given["lora"])
     if "inputs" in given:

@@ -143,3 +143,14 @@ def test_the_editor_and_its_dialogs_are_accessible(bench, api):
     expect(dialog).to_contain_text("fc.weight")
     found += violations(bench)
     assert not found, "\n".join(found)
+
+
+def test_a_long_model_is_drawn_wherever_the_view_goes(bench, api):
+    layers = [layer(f"act{row}", "ReLU") | {"position": [0, 72 * row]} for row in range(1, 70)]
+    draw(bench, api, ROW | {"position": [0, 0]}, *layers)
+    expect(bench.layer("act1")).to_be_visible()
+    expect(bench.layer("act50")).to_have_count(0)
+    bench.button("Fit View").click()
+    expect(bench.page.locator(".react-flow__node")).to_have_count(70)
+    expect(bench.shape("act50")).to_have_text("10")
+    expect(bench.wire("act49", "act50")).to_be_attached()

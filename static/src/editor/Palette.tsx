@@ -1,6 +1,14 @@
 import { ActionIcon, CloseButton, Text, TextInput, Tooltip, UnstyledButton } from "@mantine/core";
 import { IconSearch } from "@tabler/icons-react";
-import { type DragEvent, type KeyboardEvent, memo, useEffect, useRef, useState } from "react";
+import {
+  type CSSProperties,
+  type DragEvent,
+  type KeyboardEvent,
+  memo,
+  useEffect,
+  useRef,
+  useState,
+} from "react";
 import { flushSync } from "react-dom";
 import { addLayer, isOffered } from "./actions/adding";
 import { dragged } from "./canvas/dropping";
@@ -74,7 +82,13 @@ export function Palette() {
       <div className="scrolls">
         {/* What a search leaves out is only hidden, since drawing it all anew would delay the added layer. */}
         {familiesOf(kinds).map((family) => (
-          <div key={family} id={`family-${family}`} hidden={!found.some((kind) => kind.family === family)}>
+          <div
+            key={family}
+            id={`family-${family}`}
+            className="palette-family"
+            style={{ "--entries": found.filter((kind) => kind.family === family).length } as CSSProperties}
+            hidden={!found.some((kind) => kind.family === family)}
+          >
             <h2 className="eyebrow">{family}</h2>
             {kinds
               .filter((kind) => kind.family === family)

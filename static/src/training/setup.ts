@@ -162,7 +162,7 @@ export function useKeptStart(): void {
 /** Returns what was chosen in this browser, else what the model's latest run used, else what it came with. */
 export function useSetup(): [Setup, (change: Setup) => void] {
   const { model } = useSession();
-  const latest = useQuery({ ...jobsQuery(model.id), select: latestSetup }).data;
+  const latest = useQuery({ ...jobsQuery(model.id), select: latestSetup, refetchOnMount: false }).data;
   const chosen = useSetups((setups) => setups[storageKey(model, "setup")]);
   const kept = useQuery({ ...startQuery(model.id), refetchOnMount: false }).data?.init_from;
   const setup = useMemo(() => {

@@ -4,7 +4,6 @@ import {
   type Connection,
   Controls,
   type FinalConnectionState,
-  MiniMap,
   Panel,
   useViewportStore,
   type Viewport,
@@ -29,7 +28,6 @@ import { chooseFile } from "../actions/files";
 import { openBlock } from "../actions/grouping";
 import { connect } from "../actions/linking";
 import { CommandItems } from "../commands/CommandItems";
-import { toneOf } from "../findings";
 import { useCheck } from "../report";
 import { useScope, useSession, useSessionState } from "../session";
 import { useSourceShown } from "../source/shown";
@@ -39,9 +37,18 @@ import type { LayerNode } from "./cards";
 import { useDropping } from "./dropping";
 import { useElements } from "./elements";
 import { HealthLegend } from "./HealthLegend";
+import { Minimap } from "./Minimap";
 import { Surface } from "./Surface";
 import { Totals } from "./Totals";
-import { fitOptions, fitTo, focusCanvas, LAYERS_AT_OPENING, layersInSight, reveal } from "./view";
+import {
+  fitOptions,
+  fitTo,
+  focusCanvas,
+  LAYERS_AT_OPENING,
+  layersInSight,
+  MAX_DRAWN_UNSEEN,
+  reveal,
+} from "./view";
 
 const SNAP_GRID: [number, number] = [GRID, GRID];
 const ADDING_KEYS = ["Control", "Meta", "Shift"];
@@ -53,13 +60,13 @@ export function Canvas() {
   const job = useShownJob();
   const health = useHealth(job);
   const { dropTarget, handlers } = useDropping();
-  const elements = useElements(health, dropTarget);
+  const { allNodes, ...elements } = useElements(health, dropTarget);
   const [menu, setMenu] = useState<{ left: number; top: number }>();
   // Fitting waits for the first node, and must not pull that one away from where it was dropped.
-  const [opening] = useState(() => elements.nodes.slice(0, LAYERS_AT_OPENING));
+  const [opening] = useState(() => allNodes.slice(0, LAYERS_AT_OPENING));
   const fitting = useFitOptions();
   useViewForEachScope();
-  useRoomForFirstNotes(elements.nodes);
+  useRoomForFirstNotes(allNodes);
   useSameLayersBesideCode();
 
   /** Joins a link to the layer that it is let go over, or asks for a new layer if there is none. */
@@ -98,6 +105,7 @@ export function Canvas() {
         aria-label="Canvas"
         aria-description="The arrow keys choose a layer. Press the question mark for all keys."
         tabIndex={0}
+        onlyRenderVisibleElements={allNodes.length > MAX_DRAWN_UNSEEN}
         fitView={opening.length > 0}
         fitViewOptions={{ ...fitting, nodes: opening }}
         snapToGrid
@@ -122,7 +130,8 @@ export function Canvas() {
         onEdgeContextMenu={openMenu}
         onPaneContextMenu={openMenu}
       >
-        <CanvasOverlays count={elements.nodes.length} job={job} step={health?.step} />
+        <CanvasOverlays isEmpty={allNodes.length === 0} job={job} step={health?.step} />
+        {allNodes.length >= LAYERS_FOR_MINIMAP && <Minimap nodes={allNodes} />}
       </Surface>
       {menu && <ContextMenu at={menu} onClose={() => setMenu(undefined)} />}
       <Announcement />
@@ -184,42 +193,27 @@ function useSameLayersBesideCode() {
   );
 }
 
-const minimapClass = ({ data }: LayerNode) => (data.note ? toneOf(data.note.problem) : "");
-
 interface CanvasOverlaysProps {
-  count: number;
+  isEmpty: boolean;
   job: number | undefined;
   /** Holds the step of the job's latest sample of health. */
   step: number | null | undefined;
 }
 
-const CanvasOverlays = memo(function CanvasOverlays({ count, job, step }: CanvasOverlaysProps) {
+const CanvasOverlays = memo(function CanvasOverlays({ isEmpty, job, step }: CanvasOverlaysProps) {
   const workspace = useWorkspace();
-  const { flow } = workspace;
   const fitting = useFitOptions();
   return (
     <>
       <Panel position="top-left" className="canvas-heading">
         <div>
           <Breadcrumbs />
-          {count > 0 && <Totals />}
+          {!isEmpty && <Totals />}
         </div>
         {step != null && <HealthLegend job={job} step={step} />}
       </Panel>
       <Controls orientation="horizontal" showInteractive={false} fitViewOptions={fitting} />
-      {count >= LAYERS_FOR_MINIMAP && (
-        <MiniMap<LayerNode>
-          ariaLabel="Minimap"
-          position="bottom-left"
-          width={78}
-          height={128}
-          pannable
-          zoomable
-          nodeClassName={minimapClass}
-          onClick={(_, { x, y }) => flow.setCenter(x, y, { zoom: flow.getZoom() })}
-        />
-      )}
-      {count === 0 && (
+      {isEmpty && (
         <div className="canvas-empty">
           <Empty
             title="Start with an Input"

@@ -7,12 +7,10 @@ import type { LayerNode } from "./cards";
 import { LayerCard } from "./LayerCard";
 import { LinkLine } from "./LinkLine";
 import type { LinkEdge } from "./links";
-import { MIN_ZOOM } from "./view";
+import { MAX_DRAWN_UNSEEN, MIN_ZOOM } from "./view";
 
 const NODE_TYPES = { layer: LayerCard };
 const EDGE_TYPES = { default: LinkLine };
-/** Up to this many layers are all in the page, where the browser's search and a screen reader find them. */
-const MAX_DRAWN_UNSEEN = 60;
 
 /**
  * Draws what the editor's canvas and a diagram have in common. The editor has keys of its own, so the

@@ -12,6 +12,7 @@ import { useGraph, useScope, useSession, useSessionState } from "../session";
 import { cardHealthIn } from "./cardHealth";
 import { type LayerNode, nodesOf } from "./cards";
 import { edgesOf, type LinkEdge } from "./links";
+import { type Elements, useNearby } from "./nearby";
 
 /** Keeps each unchanged element the same object, so that the library does not render it again. */
 function useSteady<T extends { id: string }>(elements: T[]): T[] {
@@ -23,7 +24,7 @@ function useSteady<T extends { id: string }>(elements: T[]): T[] {
   }, [elements]);
 }
 
-function useRestingElements(health: Health | undefined) {
+function useAllElements(health: Health | undefined): Elements {
   const [graph, { body, path, steps }] = [useGraph(), useScope()];
   const kinds = useKinds(graph);
   const { findings } = useCheck();
@@ -41,15 +42,19 @@ function useRestingElements(health: Health | undefined) {
       }),
     [graph, steps, body, kinds, findings, measure, cardHealth],
   );
-  const edges = useMemo(() => edgesOf(body, nodes), [body, nodes]);
-  return { nodes: useSteady(nodes), edges: useSteady(edges) };
+  return useMemo(() => ({ nodes, edges: edgesOf(body, nodes) }), [body, nodes]);
 }
 
-/** Returns the nodes and edges. `dropTarget` is the id of the link that a dragged layer would drop onto. */
+/**
+ * Returns the nodes and edges for the library, and `allNodes`. `dropTarget` is the id of the link that a dragged
+ * layer would drop onto.
+ */
 export function useElements(health: Health | undefined, dropTarget: string | undefined) {
   const session = useSession();
-  const resting = useRestingElements(health);
   const selection = useSessionState((state) => state.selection);
+  const all = useAllElements(health);
+  const near = useNearby(all, selection);
+  const resting = { nodes: useSteady(near.nodes), edges: useSteady(near.edges) };
   // A drag stays out of the document until it ends, so that it is one edit.
   const [dragged, setDragged] = useState(new Map<string, XYPosition>());
 
@@ -104,5 +109,5 @@ export function useElements(health: Health | undefined, dropTarget: string | und
     reselect(
       changes.getByType("select").filter(({ selected }) => !selected || session.selected.length === 0),
     );
-  return { nodes, edges, onNodesChange, onEdgesChange };
+  return { allNodes: all.nodes, nodes, edges, onNodesChange, onEdgesChange };
 }

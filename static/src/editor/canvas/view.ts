@@ -10,6 +10,8 @@ import { NOTE } from "./notes";
 export const MIN_ZOOM = 0.1;
 /** A long model opens at this many of its first layers, at a size that can be read. */
 export const LAYERS_AT_OPENING = 11;
+/** Up to this many layers are all in the page, where the browser's search and a screen reader find them. */
+export const MAX_DRAWN_UNSEEN = 60;
 
 const NOTE_ROOM = 2 * NOTE.gap + NOTE.width;
 /** Leaves room for the totals at the top, and the minimap on the left. */

@@ -1,5 +1,6 @@
 import { ActionIcon, Button, Group, Menu, SimpleGrid, Stack, Text, Tooltip } from "@mantine/core";
 import { IconArrowsDiagonal, IconDots, IconTrash } from "@tabler/icons-react";
+import { memo } from "react";
 import { isStandIn, type Layer, nameFault, own } from "../../document/graph";
 import { fits, formatValue, type Schema } from "../../document/values";
 import { Marked, MarkToggle } from "../../sweeps/form/CanvasMarks";
@@ -36,7 +37,6 @@ const FROM_DATA: Record<string, string> = {
 export function LayerForm({ layer, onRename }: { layer: Layer; onRename: (to: string) => void }) {
   const { body } = useScope();
   const kind = useKinds(useGraph()).of(layer);
-  const findings = useCheck().findings.get(layer.name) ?? NO_FINDINGS;
   const reads = kind?.max_inputs !== 0;
   return (
     <Stack gap="sm">
@@ -57,8 +57,7 @@ export function LayerForm({ layer, onRename }: { layer: Layer; onRename: (to: st
       <Searched layer={layer} kind={kind} />
       <FrozenField layer={layer} />
       <LoraFields layer={layer} />
-      <Problems problems={findings.problems} />
-      <LayerTensors layer={layer} findings={findings} />
+      <Reported layer={layer} />
       {reads && <OutputButtons layer={layer} />}
     </Stack>
   );
@@ -84,32 +83,52 @@ function Heading({ layer, kind }: { layer: Layer; kind: Kind | undefined }) {
           </Button>
         )}
         <MarkToggle markable={markableType(workspace, layer, kind)} />
-        <Tooltip label="Remove layer">
-          <ActionIcon aria-label="Remove layer" onClick={() => removeSelection(workspace)}>
-            <IconTrash size={15} />
-          </ActionIcon>
-        </Tooltip>
-        <Menu returnFocus={false}>
-          <Menu.Target>
-            <ActionIcon aria-label="Actions for this layer">
-              <IconDots size={15} />
-            </ActionIcon>
-          </Menu.Target>
-          <Menu.Dropdown>
-            <CommandItems
-              hidesUnavailable
-              groups={[
-                ["retype", "duplicate", "twin"],
-                ["group", "ungroup", "repeat"],
-              ]}
-            />
-          </Menu.Dropdown>
-        </Menu>
+        <Actions />
       </Group>
       <Text size="xs" c="dimmed">
         {kind?.summary}
       </Text>
     </div>
+  );
+}
+
+const Actions = memo(function Actions() {
+  const workspace = useWorkspace();
+  return (
+    <>
+      <Tooltip label="Remove layer">
+        <ActionIcon aria-label="Remove layer" onClick={() => removeSelection(workspace)}>
+          <IconTrash size={15} />
+        </ActionIcon>
+      </Tooltip>
+      <Menu returnFocus={false}>
+        <Menu.Target>
+          <ActionIcon aria-label="Actions for this layer">
+            <IconDots size={15} />
+          </ActionIcon>
+        </Menu.Target>
+        <Menu.Dropdown>
+          <CommandItems
+            hidesUnavailable
+            groups={[
+              ["retype", "duplicate", "twin"],
+              ["group", "ungroup", "repeat"],
+            ]}
+          />
+        </Menu.Dropdown>
+      </Menu>
+    </>
+  );
+});
+
+/** Reads the report apart from the form, so that a new one leaves the fields alone. */
+function Reported({ layer }: { layer: Layer }) {
+  const findings = useCheck().findings.get(layer.name) ?? NO_FINDINGS;
+  return (
+    <>
+      <Problems problems={findings.problems} />
+      <LayerTensors layer={layer} findings={findings} />
+    </>
   );
 }
 

@@ -4,6 +4,7 @@ import type { ReactNode } from "react";
 import { choicesOf, formatValue, isExpression, type Schema, takesNone, wordsOf } from "../../document/values";
 import { titleOf } from "../../shell/format";
 import { parseInRange } from "../../shell/range";
+import { steady } from "../../shell/steady";
 import { TypedInput } from "../../shell/TypedInput";
 import { focusCanvas } from "../canvas/view";
 
@@ -38,33 +39,39 @@ const CHOICE_LABELS = new Map<unknown, string>([
 const COMMA_LISTS = ["axes", "sizes", "padding"];
 
 export function ValueField(props: FieldProps) {
-  const { name, schema, value, corner, onExtract } = props;
+  const { corner, onExtract, ...control } = props;
+  const { name, schema, value } = props;
   return (
     <div
       className="setting"
       data-field={name}
       data-wide={(schema.type === "boolean" && !isExpression(value)) || undefined}
     >
-      <Control {...props} />
+      <SteadyControl {...control} />
       <div className="setting-corner">
         {corner}
-        {onExtract && (
-          // The keyboard has a command for this, and so passes from field to field.
-          <Tooltip label="Turn into an argument">
-            <ActionIcon
-              size="xs"
-              tabIndex={-1}
-              aria-label={`Turn ${titleOf(name)} into an argument`}
-              onClick={onExtract}
-            >
-              <IconCurrencyDollar size={13} />
-            </ActionIcon>
-          </Tooltip>
-        )}
+        {onExtract && <ExtractButton name={name} onClick={onExtract} />}
       </div>
     </div>
   );
 }
+
+const ExtractButton = steady(({ name, onClick }: { name: string; onClick: () => void }) => (
+  // The keyboard has a command for this, and so passes from field to field.
+  <Tooltip label="Turn into an argument">
+    <ActionIcon
+      size="xs"
+      tabIndex={-1}
+      aria-label={`Turn ${titleOf(name)} into an argument`}
+      onClick={onClick}
+    >
+      <IconCurrencyDollar size={13} />
+    </ActionIcon>
+  </Tooltip>
+));
+
+// Each key in one field renders the whole form, whose other fields would delay the new shapes.
+const SteadyControl = steady(Control);
 
 /** Shows the control that suits a property's schema. */
 function Control(props: FieldProps) {

@@ -3,20 +3,24 @@
  * gives it.
  */
 
-import { Button, Group, Select } from "@mantine/core";
+import { Button, Group, Select, type SelectProps } from "@mantine/core";
 import { IconArrowsExchange } from "@tabler/icons-react";
 import { downstreamOf, inputsOf, type Layer, outputsOf, parseReference } from "../../document/graph";
 import { titleOf } from "../../shell/format";
+import { steady } from "../../shell/steady";
 import { outputsToChoose, toggleOutput } from "../actions/linking";
 import type { Kind } from "../catalogue";
 import { useCheck } from "../report";
 import { useScope, useSession } from "../session";
 import { useWorkspace } from "../workspace";
 
+const SteadySelect = steady<SelectProps>(Select);
+
 /** Returns the outputs that the layer can read without making a loop, and whatever it reads now. */
 function useSources(layer: Layer) {
   const workspace = useWorkspace();
   const graph = useScope().body;
+  useCheck(); // The report says how many outputs a layer has.
   const later = downstreamOf(graph, layer.name);
   const choices = graph.layers
     .toReversed()
@@ -43,7 +47,7 @@ export function InputFields({ layer, kind }: { layer: Layer; kind: Kind | undefi
   return (
     <>
       {[...Array(count).keys()].map((slot) => (
-        <Select
+        <SteadySelect
           key={slot}
           label={label(slot)}
           placeholder={slot < (kind?.min_inputs ?? 1) ? "Not connected" : "Optional"}
@@ -87,7 +91,7 @@ export function ShareField({ layer }: { layer: Layer }) {
   const options = [...new Set([...owners, ...shared])];
   if (options.length === 0) return null;
   return (
-    <Select
+    <SteadySelect
       label="Weights"
       comboboxProps={{ keepMounted: false }}
       data={[

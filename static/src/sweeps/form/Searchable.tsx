@@ -3,6 +3,7 @@ import "./search.css";
 import { ActionIcon, type ActionIconProps, Input, Tooltip } from "@mantine/core";
 import { IconAdjustmentsSearch } from "@tabler/icons-react";
 import type { ReactNode } from "react";
+import { steady } from "../../shell/steady";
 import { describeDimension, settingTitle } from "../space";
 import { editorId } from "./DimensionFields";
 import { useMarks } from "./marks";
@@ -14,7 +15,7 @@ interface SearchToggleProps extends ActionIconProps {
   onClick: () => void;
 }
 
-export function SearchToggle({ title, isOn, ...button }: SearchToggleProps) {
+export const SearchToggle = steady(function SearchToggle({ title, isOn, ...button }: SearchToggleProps) {
   return (
     <Tooltip label={isOn ? "Stop searching this" : "Search this"}>
       <ActionIcon
@@ -28,7 +29,7 @@ export function SearchToggle({ title, isOn, ...button }: SearchToggleProps) {
       </ActionIcon>
     </Tooltip>
   );
-}
+});
 
 /** Shows a field of the training form with its mark. While it is marked, it shows what will be tried instead. */
 export function Searchable({ path, children }: { path: string; children: ReactNode }) {
