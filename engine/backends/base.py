@@ -28,6 +28,9 @@ class Backend(ABC):
     is_accelerator = False
     """An accelerator has memory of its own, and works on while the host does."""
 
+    max_prepared_bytes = 0
+    """A session may keep so much of what predictions work out from the weights alone."""
+
     def __init__(self) -> None:
         self.notes: list[str] = []
         """The notes tell the user of each time that the backend had to take a slower way."""

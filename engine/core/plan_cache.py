@@ -36,21 +36,23 @@ class PlanCache:
         nodes = sum(len(kernel.nodes) for kernel in plan.kernels)
         if len(plan.kernels) >= MIN_STORED_KERNELS and nodes <= MAX_STORED_NODES:
             object.__setattr__(plan, "key", key)
+            if plan.preparation:
+                object.__setattr__(plan.preparation.plan, "key", f"{key} preparation")
             write_value(key, template)
         return template
 
 
 class SharedPlans(PlanCache):
-    """Keeps the latest plans in memory too, for the members of an ensemble."""
+    """Keeps the latest plans in memory too, as for the members of an ensemble."""
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
+    def __init__(self, capacity: int = MAX_SHARED_PLANS) -> None:
+        self._capacity, self._lock = capacity, threading.Lock()
         self._latest: dict[str, Template] = {}
 
     def template(self, structure: str, make: Callable[[], Template]) -> Template:
         with self._lock:
             if structure not in self._latest:
-                if len(self._latest) == MAX_SHARED_PLANS:
+                if len(self._latest) == self._capacity:
                     del self._latest[next(iter(self._latest))]
                 self._latest[structure] = super().template(structure, make)
             return self._latest[structure]

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -15,6 +15,7 @@ from engine.collector import collector_paused
 from engine.core.evaluate import as_feed, device_named
 from engine.core.lowering import Lowering
 from engine.core.plan_cache import PlanCache, Template
+from engine.core.prepared import Prepared, PreparedMemory
 from engine.core.structure import structure_of
 from engine.core.tensor import Tensor
 from engine.core.variable import CopyOrder, Variable
@@ -49,6 +50,7 @@ class Session:
         self.plan: Callable[..., Planned] = partial(Planned, cache=plans or PlanCache())
         self._tables: dict[int, tuple[Array, Variable]] = {}
         self._residents: dict[Variable, _Resident] = {}
+        self.prepared = PreparedMemory(backend)
 
     def compile(
         self,
@@ -57,15 +59,19 @@ class Session:
         effects: Sequence[Tensor] = (),
         *,
         assigns: bool = True,
+        prepares: bool = False,
         max_arena_bytes: float = math.inf,
         max_bytes: float = math.inf,
     ) -> "Compiled":
         """Compiles a plan. `effects` run only for their assignments. Without `assigns`, none outlasts a run.
 
-        `max_bytes` is for the arena and the outputs together.
+        `max_bytes` is for the arena and the outputs together. With `prepares`, what depends on variables
+        alone is worked out once for each change to them, so nothing may write to their storage directly.
         """
+        room = int(min(self.backend.max_prepared_bytes, max_bytes / 4)) if prepares else 0
 
         def plan_for(target: Target) -> Planned:
+            target = replace(target, max_prepared_bytes=room)
             planned = self.plan(target, outputs, feeds, effects, assigns)
             needed = planned.plan.arena_bytes + sum(output.nbytes for output in planned.outputs)
             if planned.plan.arena_bytes > max_arena_bytes or needed > max_bytes:
@@ -163,6 +169,7 @@ class Planned:
         program = Program(target)
         lowering = Lowering(program)
         lowering.values.update({feed: lowering.external(variable) for feed, variable in self.inputs.items()})
+        program.feeds.update(lowering.values.values())
         results = dict(zip(self.outputs, lowering.run(fetches), strict=False))
         for variable, value in (lowering.assigned | results if assigns else results).items():
             program.finish(lowering.external(variable), value)
@@ -207,12 +214,22 @@ class Compiled:
             for buffer, variable in planned.variables.items()
         }
         constants = {buffer: backend.place(array.reshape(-1)) for buffer, array in planned.constants.items()}
-        self._replay = backend.load(planned.plan, {**constants, **self._memory()})
+        memory, self._prepared = {**constants, **self._memory()}, None
+        if preparation := planned.plan.preparation:
+            self._prepared = Prepared(self._session.prepared, preparation, planned.variables, memory)
+            memory |= self._prepared.values
+        self._replay = backend.load(planned.plan, memory)
+        written = {buffer for kernel in planned.plan.kernels for buffer in kernel.writes}
+        self._assigned = [variable for buffer, variable in planned.variables.items() if buffer in written]
 
     def run(self, feeds: Mapping[Tensor, npt.ArrayLike] | None = None, times: int = 1) -> list[Array]:
         for feed, variable in self._inputs.items():
             variable.set_value(as_feed(feed, (feeds or {})[feed]))
         self._memory()
+        if self._prepared:
+            self._prepared.refresh()
+        for variable in self._assigned:
+            variable.plan_writes += 1
         start = time.perf_counter()
         self._replay(times)
         if self._has_run:

@@ -75,6 +75,7 @@ class Variable(Tensor):
         self.trainable = trainable
         self.grad: Tensor | None = None
         self.version = 0  # counts writes from the host, so that a device knows when its copy is stale
+        self.plan_writes = 0  # counts the runs of plans that assign to it
 
     @classmethod
     def over(cls, array: Array, like: Variable | None = None) -> Variable:

@@ -11,6 +11,10 @@ from engine.kernels.kernel import Kernel
 ALIGNMENT = 256  # bytes; the most that vector units and GPU libraries ask for
 
 
+def aligned(nbytes: int) -> int:
+    return -(-nbytes // ALIGNMENT) * ALIGNMENT
+
+
 @dataclass(frozen=True)
 class Libraries:
     """Says which contractions go to a GPU's libraries. Kernels are named by their labels."""
@@ -41,6 +45,8 @@ class Target:
     # Each launch costs time, so kernels share them; and thousands of threads run at once, with no atomics.
     is_gpu: bool = False
     libraries: Libraries | None = None
+    # What depends on the weights alone goes to a plan of its own, if it fits in so much.
+    max_prepared_bytes: int = 0
 
     @property
     def precision(self) -> Precision:
@@ -64,6 +70,7 @@ class Plan:
     launches: tuple[range, ...]  # the kernels of each may run at once
     # The start of the arena holds what each turn of a `Pieces` loop writes anew.
     scratch_bytes: int = 0
+    preparation: "Preparation | None" = None
     # A plan that is kept on disk has the same key in every process. A changed copy has none.
     key: str | None = field(default=None, init=False)
 
@@ -78,4 +85,18 @@ class Plan:
 
     @property
     def externals(self) -> list[Buffer]:
-        return list(dict.fromkeys(b for kernel in self.kernels for b in kernel.buffers if b.external))
+        """Returns the buffers outside the arena, and those of any preparation."""
+        kernels = (*self.preparation.plan.kernels, *self.kernels) if self.preparation else self.kernels
+        return list(dict.fromkeys(b for kernel in kernels for b in kernel.buffers if b.external))
+
+
+@dataclass(frozen=True, eq=False)
+class Preparation:
+    """Holds a plan that must run before another, and again only when the weights have changed."""
+
+    plan: Plan
+    offsets: dict[Buffer, int]  # of what it leaves for the other, in a block outside the arena
+
+    @property
+    def nbytes(self) -> int:
+        return max(start + buffer.nbytes for buffer, start in self.offsets.items())

@@ -78,20 +78,24 @@ class Tracking(PerChannel, Spatial):
         count = math.prod(x.shape[axis] for axis in axes)
         updates: list[Tensor] = []
         if self.track_running_stats and (not self.training or count == 1):
-            scale = 1 / ops.sqrt(self.running_var + self.eps)
-            y = (x - along_channels(self.running_mean, x)) * along_channels(scale, x)
-        else:
-            y, mean, variance = standardize(x, axes, self.eps)
-            if self.track_running_stats:
-                share, updates = self.next_share()
-                for running, latest in (
-                    (self.running_mean, mean),
-                    (self.running_var, variance * (count / (count - 1))),
-                ):
-                    latest = (latest if 0 in axes else ops.mean(latest, 0)).reshape((-1,))
-                    updates.append(ops.assign(running, running * (1 - share) + latest * share))
+            return self.by_running_statistics(x)
+        y, mean, variance = standardize(x, axes, self.eps)
+        if self.track_running_stats:
+            share, updates = self.next_share()
+            for running, latest in (
+                (self.running_mean, mean),
+                (self.running_var, variance * (count / (count - 1))),
+            ):
+                latest = (latest if 0 in axes else ops.mean(latest, 0)).reshape((-1,))
+                updates.append(ops.assign(running, running * (1 - share) + latest * share))
         with get_default_graph().control_dependencies(updates):
             return self.scale_and_shift(y)
+
+    def by_running_statistics(self, x: Tensor) -> Tensor:
+        """Folds the deviation and the weight into one gain. A mean folded into the bias could cancel."""
+        gain = (self.weight if self.affine else 1) / ops.sqrt(self.running_var + self.eps)
+        y = (x - along_channels(self.running_mean, x)) * along_channels(gain, x)
+        return y + along_channels(self.bias, x) if self.affine else y
 
     def next_share(self) -> tuple[Tensor | float, list[Tensor]]:
         """Returns this batch's weight in the running statistics, and the assignments that it depends on."""

@@ -1,6 +1,9 @@
 """Turns lowered kernels into a plan, by layouts, fusion and placement. It sees kernels, never ops."""
 
-from engine.kernels.plan import Plan
+from dataclasses import replace
+
+from engine.kernels.kernel import Kernel
+from engine.kernels.plan import Plan, Preparation, Target
 from engine.plan.arena import pack_arena
 from engine.plan.copy_elision import write_in_place
 from engine.plan.fusion import fuse
@@ -9,6 +12,7 @@ from engine.plan.layout import choose_layouts, pack_operands
 from engine.plan.loops import merge_loops
 from engine.plan.matmul_calls import hand_over_products
 from engine.plan.pieces import run_in_pieces
+from engine.plan.preparation import split_off_preparation, weights_first
 from engine.plan.printing import describe
 from engine.plan.program import Program
 from engine.plan.row_fusion import fuse_rows
@@ -23,7 +27,7 @@ __all__ = ["Program", "describe", "make_plan"]
 def make_plan(program: Program) -> Plan:
     target, kept = program.target, set(program.results.values())
     choose_layouts(program.kernels)
-    kernels = fuse(program.kernels, kept, is_gpu=target.is_gpu)
+    kernels = fuse(weights_first(program), kept, is_gpu=target.is_gpu)
     program.kernels.clear()  # They would double the memory that planning takes.
     if target.libraries:
         kernels = fuse(hand_over_products(kernels, target.libraries), kept)
@@ -31,7 +35,12 @@ def make_plan(program: Program) -> Plan:
         kernels = defer_updates(kernels, program.results)
     if target.packs_operands:
         kernels = pack_operands(kernels)
-    kernels = write_in_place(kernels, program.results)
+    early, kernels, offsets = split_off_preparation(kernels, program)
+    plan = _placed(write_in_place(kernels, program.results), target)
+    return replace(plan, preparation=Preparation(_placed(early, target), offsets)) if early else plan
+
+
+def _placed(kernels: list[Kernel], target: Target) -> Plan:
     if target.is_gpu or target.cache_elements:
         kernels = sink_out_of_loops(kernels)
     if target.cache_elements:

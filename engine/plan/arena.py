@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from engine.kernels.buffer import Buffer
 from engine.kernels.index import Pieces, Time
 from engine.kernels.kernel import Kernel
-from engine.kernels.plan import ALIGNMENT, Plan
+from engine.kernels.plan import Plan, aligned
 
 # A launch that reuses a buffer's memory must wait for the buffer's readers. Where launches can overlap, small
 # buffers therefore rest for a few launches. Kernels on larger ones fill a GPU by themselves, and a loop's
@@ -58,7 +58,7 @@ def _pack(lives: Mapping[Buffer, tuple[int, int]], base: int) -> tuple[dict[Buff
     """Returns offsets and their end. Largest first, each takes the lowest that is free while it lives."""
     spans: dict[Buffer, tuple[int, int]] = {}
     for buffer in sorted(lives, key=lambda buffer: -buffer.nbytes):
-        size, (born, dies), offset = -(-buffer.nbytes // ALIGNMENT) * ALIGNMENT, lives[buffer], base
+        size, (born, dies), offset = aligned(buffer.nbytes), lives[buffer], base
         for start, end in sorted(s for b, s in spans.items() if lives[b][0] <= dies and born <= lives[b][1]):
             if start - offset >= size:
                 break

@@ -18,6 +18,7 @@ class Program:
         self.target = target
         self.kernels: list[Kernel] = []
         self.results: dict[Buffer, Buffer] = {}  # an external buffer, and the value that it ends with
+        self.feeds: set[Buffer] = set()  # external buffers that hold other values in each run
         self.constants: dict[Buffer, Array] = {}
         self.label = ""
         self.time: Time | None = None

@@ -12,6 +12,7 @@ from engine import ops
 from engine.backends.numpy import NumpyBackend
 from engine.core.graph import Graph
 from engine.core.op import Spec
+from engine.core.plan_cache import SharedPlans
 from engine.core.session import Compiled, Session
 from engine.core.tensor import Tensor
 from engine.errors import EngineError, check_row_numbers, show_shape
@@ -22,6 +23,8 @@ from engine.train.examples import IGNORE_INDEX, IGNORE_VALUE, check_rows
 from engine.train.settings import Settings
 
 QUANTILES = (0.1, 0.5, 0.9)
+# An evaluation measures blocks of up to twenty sizes, and the next one often the same.
+_LOSS_PLANS = SharedPlans(capacity=64)
 
 
 class Loss(Settings, ABC):
@@ -53,7 +56,8 @@ class LossMeter:
 
     def __init__(self, loss: Loss) -> None:
         self._loss = loss
-        self._plan = functools.lru_cache(2)(functools.partial(_planned, loss, Session(NumpyBackend())))
+        session = Session(NumpyBackend(), _LOSS_PLANS)
+        self._plan = functools.lru_cache(2)(functools.partial(_planned, loss, session))
 
     def __call__(self, outputs: Array, targets: Array) -> float:
         self._loss.check_targets(targets, outputs.shape[1:])

@@ -22,7 +22,7 @@ from engine.layers.network import Link, Network
 from engine.limits import Limit, show_size
 from engine.train.batch_order import Lengths
 from engine.train.embedding_layer import embedding_layer
-from engine.train.examples import BATCH_SIZE, Examples
+from engine.train.examples import BATCH_SIZE, Examples, Values
 from engine.train.length_buckets import Bucketer, Group, may_pay
 from engine.train.memory_budget import MIN_ROWS, arena_limit
 
@@ -141,7 +141,10 @@ class Predictor:
             picked = np.resize(batch, size) if fills_up else batch
             compiled, feeds, names = self._plan(len(picked), layers, lengths)
             values = compiled.run(
-                {feed: examples.inputs[name][picked][cuts.get(name, ...)] for name, feed in feeds.items()}
+                {
+                    feed: _taken(examples.inputs[name], picked)[cuts.get(name, ...)]
+                    for name, feed in feeds.items()
+                }
             )
             yield (
                 slice(start, start + size),
@@ -180,6 +183,13 @@ class Predictor:
         assert self._limit is not None  # Without one, the fewest rows always fit.
         subject = f"{work} needs {show_size(error.needed_bytes)} of memory,"
         return EngineError(self._limit.passed(subject, "Use a model with smaller activations."))
+
+
+def _taken(values: Values, rows: Array) -> Array:
+    """Returns some rows, with no copy if they lie in succession."""
+    if isinstance(values, np.ndarray) and (len(rows) == 1 or (np.diff(rows) == 1).all()):
+        return values[rows[0] : rows[-1] + 1]
+    return values[rows]
 
 
 def mixes_rows(network: Network) -> bool:
@@ -237,7 +247,11 @@ def _compile(
     wanted = {path: _activation(path, activations | outputs) for path in layers}
     return (
         session.compile(
-            list(wanted.values()), feeds, max_arena_bytes=arena_limit(arena_bytes, rows), max_bytes=max_bytes
+            list(wanted.values()),
+            feeds,
+            prepares=True,
+            max_arena_bytes=arena_limit(arena_bytes, rows),
+            max_bytes=max_bytes,
         ),
         dict(zip(network.inputs, feeds, strict=True)),
         list(wanted),

@@ -21,6 +21,7 @@ from engine.kernels.plan import Plan, Target
 class CpuBackend(HostBackend):
     name = "cpu"
     target = Target(packs_operands=True, cuts_products=True, cache_elements=2**17)  # half of a 1 MB cache
+    max_prepared_bytes = 2**28
 
     def __init__(self, threads: int | None = None, processor: Processor | None = None) -> None:
         super().__init__()

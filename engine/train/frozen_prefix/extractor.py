@@ -76,7 +76,7 @@ class FeatureExtractor:
         traced = Traced(self._network.eval(), size, dict.fromkeys(self._padding, length))
         features = [traced.activations[link] for link in self._prefix.features]
         feeds = [traced.feeds[name] for name in self._prefix.inputs]
-        return self._session.compile(features, feeds), traced
+        return self._session.compile(features, feeds, prepares=True), traced
 
     def _check(self, inputs: Mapping[str, Array]) -> None:
         """Checks the prefix against the reference, since a job's first-step check does not reach it."""
