@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from app.data.cell_arrays import CellArray, Distinct, byte_rows, distinct, is_padded
 from app.data.dataset import SECONDS_PER_DAY, DateOrder
-from app.data.dates import CLOCK, count_days, is_clock, offsets_of
+from app.data.dates import CLOCK, count_days, is_clock, offsets_of, split
 from app.data.shapes import digit_weights, whole_numbers
 from app.data.zones import Seconds, offset_of
 
@@ -46,6 +46,12 @@ class WrittenDates:
         texts = (day.lower().replace("\u202f", " ") for day in self._days.texts)
         days = [count_days(day, order, first_short_year) for day in texts]
         return np.asarray(np.array(days, np.float64).take(self._days.codes) * SECONDS_PER_DAY + self._time)
+
+    def days(self) -> set[str]:
+        """Returns the different cells without their clocks, as `split` gives them."""
+        rest = np.isnan(self._time)
+        quick = (self._days.texts[code].lower() for code in np.unique(self._days.codes[~rest]).tolist())
+        return {*quick, *(split(text).day for text in distinct(self._cells[rest]).texts)}
 
     def offsets(self) -> Seconds:
         """Returns what `offsets_of` gives."""

@@ -1,20 +1,19 @@
 """Predicts the test rows that have no target, such as a contest's, in a scoring process."""
 
-import csv
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 
+from app.data.csv_cells import CSV_STYLE, Written, column_cells, csv_header, csv_lines
 from app.data.dataset import SCALAR_TYPES, Dataset, Rows
-from app.data.spelling import escape_formulas
 from app.data.words import name_words
 from app.errors import Refusal
-from app.inference.files import CSV, ZIP, Predicted, PredictionFile, write_masks
+from app.inference.files import CSV, ZIP, PredictionFile, write_masks
 from app.inference.held_out import open_dataset
-from app.inference.predicting import Model
+from app.inference.predicting import Model, Predicted
 from app.learning.preprocessing import Preprocessing
 from app.learning.runtime import warnings_for
 from app.learning.samples import Samples
@@ -37,22 +36,19 @@ def write_predictions(model: Model, folder: Path, threshold: float | None, scrat
     if not len(rows := unlabelled_rows(stored, preprocessing)):
         raise Refusal("This checkpoint's dataset has no test split that lacks the target.")
     samples = preprocessing.to_predict(dataset) if preprocessing.timeline else Samples(dataset, rows)
-    predicted = (
-        (some, found) for some, found, _ in model.predict_in_blocks(preprocessing, samples, for_table=True)
-    )
+    predicted = model.run_in_blocks(preprocessing, samples)
     warnings = warnings_for(preprocessing, samples)
     masked = [each.masked_column for each in preprocessing.targets.values() if each.masked_column is not None]
     if len(masked) == len(preprocessing.targets):
         names = stored[masked[0]].sources[rows[0] :] or [f"row {n + 1}" for n in range(len(rows))]
         # The test split is the last, and its names need only differ among themselves.
-        renumbered = ((Samples(dataset, some.rows - rows[0]), found) for some, found in predicted)
         with zipfile.ZipFile(path, "w") as archive:
-            write_masks(list(names), preprocessing, renumbered, archive)
+            write_masks(list(names), preprocessing, predicted, archive, rows[0])
         return PredictionFile(path, *ZIP, warnings)
     if preprocessing.timeline:
         blocks = _forecasts(preprocessing, predicted, rows)
     else:
-        blocks = ((some.rows, preprocessing.tabulate(found)) for some, found in predicted)
+        blocks = ((some.rows, preprocessing.tabulate(found, some)) for some, found in predicted)
     _write_csv(stored, rows, blocks, path)
     return PredictionFile(path, *CSV, warnings)
 
@@ -79,16 +75,13 @@ def _write_csv(
         if (each.type in SCALAR_TYPES or each.sources) and each.present(rows).any()
     ]
     is_numbered = not any(_is_id(dataset, name, rows) for name in names)
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file)
+    with path.open("wb") as file:
         for index, (block, added) in enumerate(blocks):
-            numbers = [("row", (block - rows[0] + 1).tolist())] if is_numbered else []
+            numbers = [("row", CSV_STYLE.cells(block - rows[0] + 1))] if is_numbered else []
             own = (pair for name in names for pair in _own_cells(dataset, name, block))
-            titles, columns = zip(*numbers, *own, *added.items(), strict=True)
-            lines = [*([] if index else [titles]), *zip(*columns, strict=True)]
-            writer.writerows(
-                [escape_formulas(x) if isinstance(x, str) else x for x in line] for line in lines
-            )
+            answers = ((title, CSV_STYLE.cells(values)) for title, values in added.items())
+            titles, columns = zip(*numbers, *own, *answers, strict=True)
+            file.writelines([b"" if index else csv_header(titles), csv_lines(columns)])
 
 
 def _is_id(dataset: Dataset, name: str, rows: Rows) -> bool:
@@ -98,13 +91,13 @@ def _is_id(dataset: Dataset, name: str, rows: Rows) -> bool:
     return name == dataset.names[0] and len(set(column.texts(rows))) == len(rows)
 
 
-def _own_cells(dataset: Dataset, name: str, rows: Rows) -> Iterator[tuple[str, Sequence[str]]]:
+def _own_cells(dataset: Dataset, name: str, rows: Rows) -> Iterator[tuple[str, Written]]:
     """Yields a column's cells. An image is named as its table names it, or by its stem and its path."""
     column = dataset[name]
     if column.ids:
-        yield name, [column.ids[row] for row in rows]
+        yield name, CSV_STYLE.cells([column.ids[row] for row in rows])
     elif column.sources:
-        yield "id", [PurePosixPath(column.sources[row]).stem for row in rows]
-        yield "file", [column.sources[row] for row in rows]
+        yield "id", CSV_STYLE.cells([PurePosixPath(column.sources[row]).stem for row in rows])
+        yield "file", CSV_STYLE.cells([column.sources[row] for row in rows])
     else:
-        yield name, column.texts(rows)
+        yield name, column_cells(column, rows)

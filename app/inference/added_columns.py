@@ -1,6 +1,6 @@
 """Collects the columns that a download gains, a few rows at a time. Many numbers wait on the disk."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from app.common.disk import mapped_array
 from app.data.dataset import Rows
+from app.data.tables.base import Added, as_added
 from app.errors import Refusal, listing
 from app.learning.tasks.base import OutputColumns
 from app.limits import DOWNLOAD_CELLS
@@ -16,26 +17,6 @@ from app.limits import DOWNLOAD_CELLS
 MAX_ACTIVATION_COLUMNS = 10_000  # With the table's own, they still fit a spreadsheet.
 
 _MAX_NUMBERS_IN_MEMORY = 1 << 22
-_ROWS_AT_ONCE = 64  # Every column is read at the same time.
-
-
-class _Column(Sequence[Any]):
-    """Gives an array's values as Python's own, with None where one is missing."""
-
-    def __init__(self, values: NDArray[Any]) -> None:
-        self._values = values
-
-    def __len__(self) -> int:
-        return len(self._values)
-
-    def __getitem__(self, rows: Any) -> Any:
-        if not isinstance(rows, slice):
-            return self[rows : rows + 1 or None][0]
-        return [value if value == value else None for value in self._values[rows].tolist()]
-
-    def __iter__(self) -> Iterator[Any]:
-        for start in range(0, len(self), _ROWS_AT_ONCE):
-            yield from self[start : start + _ROWS_AT_ONCE]
 
 
 class AddedColumns:
@@ -63,17 +44,19 @@ class AddedColumns:
             self._check_cells(len(self._predictions) + len(new))
             self._predictions |= dict(zip(new, self._missing(len(new), np.float64).T, strict=True))
         for title, values in cells.items():
-            if self._predictions[title].dtype != object and set(map(type, values)) != {float}:
-                self._predictions[title] = self._predictions[title].astype(object)
-            self._predictions[title][rows] = values
+            cells_now, column = as_added(values), self._predictions[title]
+            if cells_now.dtype == object and column.dtype != object:
+                self._predictions[title] = np.full(len(column), None)
+                np.copyto(self._predictions[title], column, where=~np.isnan(column))
+            self._predictions[title][rows] = cells_now
 
-    def columns(self) -> dict[str, Sequence[Any]]:
+    def columns(self) -> Added:
         activations = {
             f"{path} {place}": column
             for path, table in self._activations.items()
             for place, column in enumerate(table.T)
         }
-        return {title: _Column(values) for title, values in (self._predictions | activations).items()}
+        return self._predictions | activations
 
     def _check_cells(self, predicted: int) -> None:
         if (count := predicted + self._activation_count) * self._rows > DOWNLOAD_CELLS.maximum:

@@ -1,28 +1,22 @@
 """Predicts whole files, and gives them back with the predictions added."""
 
 import base64
-import csv
-import io
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
+from app.data.csv_cells import CELLS_AT_ONCE, CSV_STYLE, csv_header, csv_lines
 from app.data.dataset import Dataset
-from app.data.spelling import escape_formulas
 from app.data.tables import append_columns
+from app.data.tables.base import Added
 from app.errors import Refusal
 from app.inference.added_columns import AddedColumns
-from app.inference.predicting import Model
+from app.inference.predicting import Model, Predicted
 from app.inference.uploads import Files, ParsedUploads, read_uploads
 from app.learning.preprocessing import Preprocessing
 from app.learning.runtime import warnings_for
-from app.learning.samples import Samples
-from app.learning.tasks.base import Prediction
-
-Predicted = tuple[Samples, list[Prediction]]
-Columns = Mapping[str, Sequence[Any]]
+from app.learning.scaling import blocks
 
 MAX_ROWS_AS_JSON = 100_000
 CSV, ZIP = (".csv", "text/csv; charset=utf-8"), (".zip", "application/zip")
@@ -56,11 +50,9 @@ def add_predictions(model: Model, files: Files, layers: Sequence[str]) -> Predic
     added = AddedColumns(len(read.dataset), sizes, files.scratch)
 
     def predicted() -> Iterator[Predicted]:
-        for some, predictions, activations in model.predict_in_blocks(
-            preprocessing, samples, layers, for_table=True
-        ):
-            added.put_activations(some.rows, activations)
-            yield some, predictions
+        for some, results in model.run_in_blocks(preprocessing, samples, layers):
+            added.put_activations(some.rows, {layer: results[layer] for layer in layers})
+            yield some, results
 
     if all(target.masked_column is not None for target in preprocessing.targets.values()):
         with zipfile.ZipFile(path, "w") as archive:
@@ -85,38 +77,42 @@ def _row_names(dataset: Dataset) -> list[str]:
 
 def _tabulate(preprocessing: Preprocessing, predicted: Iterator[Predicted], added: AddedColumns) -> None:
     """Puts predictions into the added columns. A row with too little history gets no cells."""
-    for some, predictions in predicted:
-        added.put(some.rows, preprocessing.tabulate(predictions))
-        for title, row, value in preprocessing.asked_cells(predictions, some):
+    for some, outputs in predicted:
+        added.put(some.rows, preprocessing.tabulate(outputs, some))
+        for title, row, value in preprocessing.asked_cells(outputs, some):
             added.put([row], {title: [value]})
 
 
-def _write_table(read: ParsedUploads, columns: Columns, path: Path) -> tuple[str, str]:
+def _write_table(read: ParsedUploads, columns: Added, path: Path) -> tuple[str, str]:
     if read.table is not None:
-        lines = None if read.lines is None else read.lines.tolist()
-        return append_columns(read.table, read.options, columns, path, lines)
+        return append_columns(read.table, read.options, columns, path, read.lines, are_all=read.has_all_rows)
     _write_csv(_row_names(read.dataset), columns, path.open("wb"))
     return CSV
 
 
 def write_masks(
-    names: list[str], preprocessing: Preprocessing, predicted: Iterator[Predicted], archive: zipfile.ZipFile
+    names: list[str],
+    preprocessing: Preprocessing,
+    predicted: Iterator[Predicted],
+    archive: zipfile.ZipFile,
+    first: int = 0,
 ) -> None:
+    """Writes the masks of the rows from `first` on, which have these names."""
     stems = [PurePosixPath(name).stem for name in names]
     if len(set(stems)) < len(stems):
         stems = [f"{row}-{stem}" for row, stem in enumerate(stems, 1)]
-    for some, predictions in predicted:
-        heads = preprocessing.tabulate(predictions)
+    for some, outputs in predicted:
+        heads = preprocessing.tabulate(outputs, some)
         for head, masks in enumerate(heads.values(), 1):
             folder = f"masks-{head}" if len(heads) > 1 else "masks"
-            for row, mask in zip(some.rows, masks, strict=True):
+            for row, mask in zip(some.rows - first, masks, strict=True):
                 archive.writestr(f"{folder}/{stems[row]}.png", base64.b64decode(mask))
 
 
-def _write_csv(names: list[str], columns: Columns, file: IO[bytes]) -> None:
+def _write_csv(names: list[str], columns: Added, file: IO[bytes]) -> None:
     """Writes the rows' names and the columns as CSV, and closes the file."""
-    with io.TextIOWrapper(file, "utf-8-sig", newline="") as text:
-        rows = chain([("file", *columns)], zip(names, *columns.values(), strict=True))
-        csv.writer(text).writerows(
-            [escape_formulas(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
-        )
+    with file:
+        file.write(csv_header(["file", *columns]))
+        for block in blocks(len(names), 1 + len(columns), CELLS_AT_ONCE):
+            added = (CSV_STYLE.cells(values[block]) for values in columns.values())
+            file.write(csv_lines([CSV_STYLE.cells(names[block]), *added]))

@@ -23,6 +23,8 @@ from app.limits import REPLY_VALUES
 from engine.errors import show_shape, suggest
 from engine.train import Examples, Predictor
 
+Predicted = tuple[Samples, runtime.Arrays]
+
 _FEWER_ROWS = "Send fewer rows at a time, or send them as a file with `download`."
 
 
@@ -56,20 +58,12 @@ class Model:
         }
         return {"predictions": predictions, "activations": activations}
 
-    def predict_in_blocks(
-        self,
-        preprocessing: Preprocessing,
-        samples: Samples,
-        layers: Sequence[str] = (),
-        *,
-        for_table: bool = False,
-    ) -> Iterator[tuple[Samples, list[Prediction], runtime.Arrays]]:
-        """Yields a few samples at a time, with their predictions and the activations of the `layers`."""
+    def run_in_blocks(
+        self, preprocessing: Preprocessing, samples: Samples, layers: Sequence[str] = ()
+    ) -> Iterator[Predicted]:
+        """Yields a few samples at a time, with their outputs and the activations of the `layers`."""
         run = partial(self.predictor.run, layers=tuple(layers))
-        blocks = runtime.predict_in_blocks(
-            preprocessing, samples, run, self.activation_count(layers), for_table=for_table
-        )
-        return ((some, found, {path: results[path] for path in layers}) for some, found, results in blocks)
+        return runtime.run_in_blocks(preprocessing, samples, run, self.activation_count(layers))
 
     def reply(self, preprocessing: Preprocessing, samples: Samples, layers: Sequence[str]) -> dict[str, Any]:
         """Returns `predictions`, and any `activations`, as iterators for `json_chunks` to take in order."""
@@ -78,10 +72,10 @@ class Model:
         activations = {path: list[NDArray[Any]]() for path in layers}
 
         def predictions() -> Iterator[list[Prediction]]:
-            for _, found, results in self.predict_in_blocks(preprocessing, samples, layers):
+            for some, results in self.run_in_blocks(preprocessing, samples, layers):
                 for path, batches in activations.items():
                     batches.append(results[path])
-                yield found
+                yield preprocessing.decode(results, some)
 
         later = {path: iter(batches) for path, batches in activations.items()}
         return {"predictions": predictions()} | ({"activations": later} if layers else {})

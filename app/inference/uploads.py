@@ -38,6 +38,8 @@ class ParsedUploads:
     options: ImportOptions
     lines: Rows | None
     """Says where each row stands in the table."""
+    has_all_rows: bool
+    """Is false if rows may have been left out along with their images."""
 
 
 def read_uploads(files: Files, reader: InputReader) -> ParsedUploads:
@@ -64,9 +66,12 @@ def read_uploads(files: Files, reader: InputReader) -> ParsedUploads:
         decimal=options.decimal,
         date_order=options.date_order,
         separator=reading.get("separator"),
+        scratch=scratch,
     )
     dataset = reader.file(_named(raw, reader.preprocessing), raw.place_of)
-    return ParsedUploads(dataset, raw.warnings, table if raw.reading else None, options, lines)
+    return ParsedUploads(
+        dataset, raw.warnings, table if raw.reading else None, options, lines, not contents.images
+    )
 
 
 def _with_image_columns(

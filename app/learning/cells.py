@@ -3,18 +3,22 @@
 import json
 import math
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from app.common.threads import map_ahead
+from app.data.cell_arrays import distinct, rewritten
 from app.data.classes import merge_classes
-from app.data.dataset import MAX_NUMBER, Column, DateOrder, Spelling, number_label
-from app.data.date_column import date_column
-from app.data.dates import possible_orders
+from app.data.dataset import MAX_NUMBER, Column, DateOrder, Floats, Spelling, number_label
+from app.data.date_arrays import WrittenDates
+from app.data.date_column import DateReading
+from app.data.dates import offsets_of, possible_orders, split
+from app.data.shapes import read_numbers, shapes_of
 from app.data.spelling import (
     EXACT,
     MISSING_TEXTS,
@@ -31,35 +35,12 @@ from app.data.spelling import (
 )
 from app.errors import Refusal
 from app.learning.features.base import CellSpec
+from app.learning.raw_columns import Block, RawColumn, values_of
 
 # Cells that NumPy reads just as we do, each with a line break after it.
 _PLAIN = re.compile(r"(?:-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?\n)*+")
 _WRITTEN_EXACTLY = re.compile(rf"-?[0-9]+\.[0-9]+{EXACT}")
 _MAX_SHOWN = 60
-MIN_DECIMAL_MARK_EVIDENCE = 5
-"""Fewer cells with another decimal mark than training's may be slips, and say nothing of the rest."""
-
-
-class RawColumn(NamedTuple):
-    """Holds a column as it was sent. A value is a string, a number, None or other JSON."""
-
-    blocks: Callable[[], Iterable[Sequence[Any]]]
-    place: Callable[[int], str]
-    """Names the place of a row, for a message."""
-    advice: str = ""
-    """Says what to do about a cell that cannot be read."""
-
-    def proofs(self) -> Counter[DecimalMark]:
-        """Counts the different cells that can be read with one decimal mark alone, until there are enough."""
-        found: dict[str, DecimalMark] = {}
-        for block in self.blocks():
-            texts = (each for each in dict.fromkeys(x for x in block if isinstance(x, str)))
-            for text in (each for each in texts if ("." in each or "," in each) and not each.endswith(EXACT)):
-                if (quantity := split_unit(text.strip())) and len(marks := marks_of(quantity.number)) == 1:
-                    found[text] = marks[0]
-                if len(found) >= 2 * MIN_DECIMAL_MARK_EVIDENCE:
-                    return Counter(found.values())
-        return Counter(found.values())
 
 
 class _InvalidCell(Exception):
@@ -80,32 +61,65 @@ class CellReader:
     def __post_init__(self) -> None:
         self._is_listed = missing_test(self.missing_marks)
         self._unit = self.spelling.unit if self.spelling else None
+        self._invalid_count, self._first_fault = 0, ""
 
     def numbers(self, mark: DecimalMark | None, *, may_assume_point: bool) -> Column:
         """Returns the cells as numbers. With no decimal `mark`, a cell such as 1,234 is refused."""
-        parts, invalid, start = [], list[tuple[int, str]](), 0
-        for block in self.cells.blocks():
-            values = self._plain_numbers(block) if mark == "." or (may_assume_point and not mark) else None
-            if values is None:
-                values, known = np.empty(len(block)), dict[str, float]()
-                for row, value in enumerate(block):
-                    try:
-                        if not isinstance(value, str):
-                            values[row] = self._typed_number(value)
-                        elif (number := known.get(value)) is not None:
-                            values[row] = number
-                        else:
-                            values[row] = known[value] = self._number(value.strip(), mark, may_assume_point)
-                    except _InvalidCell as error:
-                        values[row] = math.nan
-                        self._note(invalid, start + row, str(error))
+
+        def read(value: Any) -> float:
+            if isinstance(value, str):
+                return self._number(value.strip(), mark, may_assume_point)
+            return self._typed_number(value)
+
+        parts, start = [], 0
+        for block, values in map_ahead(partial(self._at_once, mark, may_assume_point), self.cells.blocks()):
+            if len(rest := np.flatnonzero(np.isnan(values))):
+                values[rest] = self._singly(*values_of(block, rest), start + rest, read)
             parts.append(values)
             start += len(block)
-        self._warn_of(invalid)
+        self._warn_of_invalid()
         numbers = np.concatenate(parts)
         trained = self.spelling.decimal if self.spelling else None
         numbers[np.isin(numbers, missing_numbers(self.missing_marks, trained or "."))] = math.nan
         return Column(self.cell.column, "number", numbers)
+
+    def _at_once(
+        self, mark: DecimalMark | None, may_assume_point: bool, block: Block
+    ) -> tuple[Block, Floats]:
+        """Returns a block with its numbers, and NaN for cells that must be read singly."""
+        if not isinstance(block, np.ndarray):
+            plain = self._plain_numbers(block) if mark == "." or (may_assume_point and not mark) else None
+            return block, np.full(len(block), np.nan) if plain is None else plain
+        # These would be refused, or take another mark than the column's.
+        doubtful = {None: "," if may_assume_point else "[.,]", ",": r"\..*e"}.get(mark)
+
+        def is_clear(shape: str) -> bool:
+            found = None if doubtful and re.search(doubtful, shape) else split_unit(shape)
+            return bool(
+                found and found.unit in ("", self._unit) and NUMBER[mark or "."].fullmatch(found.number)
+            )
+
+        values = read_numbers(block, shapes_of(block), mark or ".", is_clear)
+        listed = missing_numbers(self.missing_marks, mark or ".")
+        values[(np.abs(values) > MAX_NUMBER) | np.isin(values, listed)] = math.nan
+        return block, values
+
+    def _singly(
+        self, values: Sequence[Any], codes: NDArray[Any], rows: NDArray[Any], read: Callable[[Any], float]
+    ) -> Floats:
+        """Returns for each of the `rows` what `read` makes of the value that its code picks."""
+        numbers, invalid = np.full(len(values), np.nan), []
+        for code, value in enumerate(values):
+            try:
+                numbers[code] = read(value)
+            except _InvalidCell as error:
+                if not self.skips_invalid:
+                    place = self.cells.place(int(rows[(codes == code).argmax()]))
+                    raise Refusal(f"{place} {error}{self.cells.advice}") from None
+                self._first_fault = self._first_fault or str(error)
+                invalid.append(code)
+        self._invalid_count += int(np.isin(codes, invalid).sum()) if invalid else 0
+        return numbers.take(codes)
 
     def _plain_numbers(self, block: Sequence[Any]) -> NDArray[np.float64] | None:
         if set(map(type, block)) != {str}:
@@ -154,44 +168,79 @@ class CellReader:
             self.warnings.append(f"`{self.cell.column}` was read {how}.")
 
     def classes(self) -> Column:
-        texts, codes = self._distinct()
-        column = Column.of_labels(self.cell.column, texts).take(codes)
+        places: dict[str, int] = {}
+        parts = [
+            np.array([places.setdefault(text, len(places)) for text in texts], np.int32).take(codes)
+            for texts, codes in self._texts()
+        ]
+        column = Column.of_labels(self.cell.column, list(places))
+        column = replace(column, values=column.values[np.concatenate(parts)])
         if self.spelling is None:  # Its model may tell spellings apart.
             return column
         return merge_classes(column, dict(self.spelling.renames), self.cell.classes or ())[0]
 
     def text(self) -> Column:
-        texts = (
-            self._text(value, row)
-            for row, value in enumerate(value for block in self.cells.blocks() for value in block)
-        )
-        return Column.packed(
-            self.cell.column, "text", (b"" if x in MISSING_TEXTS else x.encode() for x in texts)
-        )
+        blob, spans = bytearray(), []
+        for texts, codes in self._texts():
+            encoded = [b"" if text in MISSING_TEXTS else text.encode() for text in texts]
+            some = Column.packed("", "text", map(encoded.__getitem__, codes.tolist()))
+            assert some.blob is not None
+            spans.append(some.values + len(blob))
+            blob += some.blob.data
+        return Column(self.cell.column, "text", np.concatenate(spans), blob=np.frombuffer(blob, np.uint8))
 
     def dates(self, order: DateOrder | None) -> Column:
-        texts, codes = self._distinct()
-        texts = ["" if is_missing(text) else text for text in texts]
-        column, faults = date_column(self.cell.column, texts, order, self.spelling or Spelling())
-        invalid: list[tuple[int, str]] = []
-        for row in np.flatnonzero(np.isin(codes, list(faults))).tolist():
-            hint = " Or give a file's `date_order`." if possible_orders(texts[codes[row]]) else ""
-            self._note(invalid, row, f"must be a date such as 2024-01-31. {faults[codes[row]]}{hint}")
-        self._warn_of(invalid)
-        return column.take(codes)
+        reading = DateReading(self._days(), order, self.spelling or Spelling())
 
-    def _distinct(self) -> tuple[list[str], NDArray[np.int64]]:
-        """Returns the different cells as text, which may repeat, and each row's place among them."""
-        places: dict[str, int] = {}
-        parts: list[NDArray[np.int64]] = []
-        for block in self.cells.blocks():
-            start = sum(map(len, parts))
-            written = (x if isinstance(x, str) else self._text(x, row) for row, x in enumerate(block, start))
-            parts.append(np.fromiter((places.setdefault(x, len(places)) for x in written), np.int64))
-        return [self._text(text, 0) for text in places], np.concatenate(parts)
+        def read(text: str) -> float:
+            seconds, fault = reading.one(text)
+            if fault:
+                hint = " Or give a file's `date_order`." if possible_orders(text) else ""
+                raise _InvalidCell(f"must be a date such as 2024-01-31. {fault}{hint}")
+            return seconds
 
-    def _text(self, value: Any, row: int) -> str:
+        parts, start = [], 0
+        for block, dates in map_ahead(self._written_dates, self.cells.blocks()):
+            seconds, offsets = part = np.full((2, len(block)), np.nan)
+            if dates:
+                part[:] = reading.many(dates), dates.offsets()
+            rest = np.flatnonzero(np.isnan(seconds))
+            texts, codes = self._texts_in(block, rest)
+            texts = ["" if is_missing(text) else text for text in texts]
+            seconds[rest] = self._singly(texts, codes, start + rest, read)
+            offsets[rest] = offsets_of(texts).take(codes)
+            parts.append(part)
+            start += len(block)
+        self._warn_of_invalid()
+        return reading.column(self.cell.column, *np.hstack(parts))
+
+    def _written_dates(self, block: Block) -> tuple[Block, WrittenDates | None]:
+        """Returns a block with its cells cut into their parts, unless they must all be read singly."""
+        if not isinstance(block, np.ndarray):
+            return block, None
+        if self._is_listed and any(map(self._is_listed, distinct(block).texts)):
+            block = rewritten(block, self._text)
+        return block, WrittenDates(block, shapes_of(block))
+
+    def _days(self) -> set[str]:
+        """Returns the different dates without their clocks."""
+        days = set[str]()
+        for block, dates in map_ahead(self._written_dates, self.cells.blocks()):
+            days |= dates.days() if dates else {split(x).day for x in self._texts_in(block)[0]}
+        return set(map(clean, days))
+
+    def _texts(self) -> Iterator[tuple[list[str], NDArray[Any]]]:
+        return map(self._texts_in, self.cells.blocks())
+
+    def _texts_in(self, block: Block, rows: NDArray[Any] | None = None) -> tuple[list[str], NDArray[Any]]:
+        """Returns a block's different cells as text, which may repeat, and each row's place among them."""
+        values, codes = values_of(block, rows)
+        return list(map(self._text, values)), codes
+
+    def _text(self, value: Any) -> str:
         if isinstance(value, list | dict):
+            cells = (each for block in self.cells.blocks() for each in block)
+            row = next(row for row, each in enumerate(cells) if each is value)
             raise Refusal(f"{self.cells.place(row)} must be a string or null, but it is {shown(value)}.")
         if value is None or value != value:
             return ""
@@ -199,19 +248,14 @@ class CellReader:
         text = text.removesuffix(EXACT) if _WRITTEN_EXACTLY.fullmatch(text) else text
         return "" if self._is_listed and self._is_listed(text) else text
 
-    def _note(self, invalid: list[tuple[int, str]], row: int, fault: str) -> None:
-        if not self.skips_invalid:
-            raise Refusal(f"{self.cells.place(row)} {fault}{self.cells.advice}")
-        invalid.append((row, "" if invalid else fault))
-
-    def _warn_of(self, invalid: list[tuple[int, str]]) -> None:
-        if invalid:
+    def _warn_of_invalid(self) -> None:
+        if count := self._invalid_count:
             amount = (
-                f"{len(invalid):,} cells were read as missing. One"
-                if invalid[1:]
+                f"{count:,} cells were read as missing. One"
+                if count > 1
                 else "a cell was read as missing. It"
             )
-            self.warnings.append(f"In `{self.cell.column}`, {amount} {invalid[0][1]}")
+            self.warnings.append(f"In `{self.cell.column}`, {amount} {self._first_fault}")
 
 
 def shown(value: Any) -> str:

@@ -1,16 +1,22 @@
 """Reads columns of single values as those of an earlier dataset were read."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from app.common.disk import mapped_array
 from app.data.dataset import Column, DateOrder, MissingRules, Spelling
 from app.data.spelling import POINT_CURRENCY, DecimalMark, clean
-from app.learning.cells import MIN_DECIMAL_MARK_EVIDENCE, CellReader, RawColumn
+from app.learning.cells import CellReader
 from app.learning.features.base import CellSpec
+from app.learning.raw_columns import MIN_DECIMAL_MARK_EVIDENCE, RawColumn
 
-_ROWS_AT_ONCE = 1 << 16
+_MAX_CELLS_IN_MEMORY = 1 << 20
 FOR_A_FILE = " Correct the cell, or set `bad_cells` to `gap` to read such cells as missing."
 
 
@@ -22,12 +28,15 @@ class ColumnReader:
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
     separator: str | None = None
+    scratch: Path | None = None
+    """With this folder, the columns of a large table are mapped from a file there."""
 
     def read(self, written: Mapping[CellSpec, RawColumn]) -> tuple[dict[str, Column], list[str]]:
         """Returns the columns by name, and warnings."""
         columns, warnings = {}, list[str]()
         marks = self._marks({cell.column: cells for cell, cells in written.items() if cell.type == "number"})
-        for cell, cells in written.items():
+        stored: NDArray[Any] | None = None
+        for index, (cell, cells) in enumerate(written.items()):
             spelling = self.spellings.get(cell.column)
             listed = [*self.rules.gaps, *(spelling.gaps if spelling else ())]
             reader = CellReader(cell, cells, spelling, listed, self.rules.bad_cells == "gap", warnings)
@@ -38,6 +47,10 @@ class ColumnReader:
                 column = reader.dates(self.date_order or cell.date_order)
             else:
                 column = reader.text() if cell.type == "text" else reader.classes()
+            if self.scratch and len(column.values) * len(written) > _MAX_CELLS_IN_MEMORY:
+                if stored is None:  # One file serves all, since each mapping holds a file open.
+                    stored = mapped_array((len(written), len(column.values)), np.float64, self.scratch)
+                column = _on_disk(column, stored[index], self.scratch)
             columns[cell.column] = column
         return columns, warnings
 
@@ -78,17 +91,17 @@ def find_columns(needed: Iterable[str], names: Iterable[str]) -> dict[str, str]:
     return {name: own for name, own in found.items() if own is not None}
 
 
-def cells_of(column: Column, place: Callable[[int], str]) -> RawColumn:
-    def blocks() -> Iterator[Sequence[Any]]:
-        for start in range(0, len(column.values), _ROWS_AT_ONCE):
-            values = column.values[start : start + _ROWS_AT_ONCE]
-            if column.type == "number":
-                yield values.tolist()
-            elif column.blob is None:
-                yield column.texts(range(start, start + len(values)))
-            else:
-                first, data = values.min(), column.blob[values.min() : values.max()].tobytes()
-                spans = zip(*(values - first).T.tolist(), strict=True)
-                yield [data[begin:end].decode() for begin, end in spans]
+def _on_disk(column: Column, room: NDArray[Any], scratch: Path) -> Column:
+    """Returns a column with its values in the mapped `room`, or with its texts in a file of their own."""
 
-    return RawColumn(blocks, lambda row: f"`{column.name}` in {place(row)}")
+    def copied(array: NDArray[Any], place: NDArray[Any] | None = None) -> NDArray[Any]:
+        place = mapped_array((array.nbytes,), np.uint8, scratch) if place is None else place
+        copy: NDArray[Any] = np.ndarray(array.shape, array.dtype, place)
+        copy[:] = array
+        return copy
+
+    if column.blob is None:
+        return replace(column, values=copied(column.values, room))
+    if len(column.blob) <= _MAX_CELLS_IN_MEMORY:
+        return column
+    return replace(column, values=copied(column.values), blob=copied(column.blob))

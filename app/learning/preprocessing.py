@@ -1,7 +1,7 @@
 """Turns columns into tensors and back, alike for training, evaluation and prediction."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -26,6 +26,8 @@ from app.learning.tasks import Target
 from app.learning.tasks.base import OutputColumns, Prediction
 from app.learning.timeline import Timeline
 from engine.train.examples import Decoded, Examples, Values, Windows
+
+Outputs = Mapping[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -163,14 +165,9 @@ class Preprocessing:
                 targets[name] = _encoded(target, samples, scratch)
         return Examples({name: each for name, each in inputs.items() if name not in without}, targets)
 
-    def decode(
-        self, outputs: Mapping[str, NDArray[Any]], samples: Samples, *, for_table: bool = False
-    ) -> list[Prediction]:
-        """Returns a prediction for each sample. Those `for_table` are quicker, and only for `tabulate`."""
-        by_head = {
-            name: (target.decode_for_table if for_table else target.decode)(outputs[name], samples)
-            for name, target in self.targets.items()
-        }
+    def decode(self, outputs: Outputs, samples: Samples) -> list[Prediction]:
+        """Returns a prediction for each sample."""
+        by_head = {name: target.decode(outputs[name], samples) for name, target in self.targets.items()}
         if self.timeline is not None:
             for label, *predictions in zip(labels(self.timeline, samples), *by_head.values(), strict=True):
                 for prediction in predictions:
@@ -179,36 +176,29 @@ class Preprocessing:
             return by_head[self._first]
         return [dict(zip(by_head, row, strict=True)) for row in zip(*by_head.values(), strict=True)]
 
-    def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
-        """Returns the columns of a download, with a cell for each prediction."""
-        cells = self._values(predictions)
+    def tabulate(self, outputs: Outputs, samples: Samples) -> OutputColumns:
+        """Returns the columns of a download, with a cell for each sample."""
+        cells = self._values(outputs, samples)
         if self.timeline is None or self.timeline.time is None:
             return cells
-        times = [(each[self._first] if self.has_heads else each)["times"] for each in predictions]
-        name = self.timeline.time.column
-        return {
-            f"{name} +{ahead}": [each[ahead - 1] for each in times] for ahead in self.timeline.future
-        } | cells
+        times, name = [each["times"] for each in labels(self.timeline, samples)], self.timeline.time.column
+        return {**{f"{name} +{n}": [each[n - 1] for each in times] for n in self.timeline.future}, **cells}
 
-    def asked_cells(
-        self, predictions: Sequence[Prediction], samples: Samples
-    ) -> Iterator[tuple[str, int, Any]]:
+    def asked_cells(self, outputs: Outputs, samples: Samples) -> Iterator[tuple[str, int, Any]]:
         """Yields as title, row and value each step of a forecast that a row with no target asked for."""
         if self.timeline is None:
             return
-        asking, forecasts = asking_rows(self.timeline, samples), self._values(predictions)
+        asking, forecasts = asking_rows(self.timeline, samples), self._values(outputs, samples)
         for title, values in forecasts.items():
             name, _, ahead = title.rpartition(" +")
             rows = asking[:, int(ahead) - 1].tolist()
             yield from ((name, row, value) for row, value in zip(rows, values, strict=True) if row != NO_ROW)
 
-    def _values(self, predictions: Sequence[Prediction]) -> OutputColumns:
-        if not self.has_heads:
-            return self.targets[self._first].tabulate(predictions)
+    def _values(self, outputs: Outputs, samples: Samples) -> OutputColumns:
         return {
-            f"{name}: {title}": values
+            f"{name}: {title}" if self.has_heads else title: values
             for name, target in self.targets.items()
-            for title, values in target.tabulate([each[name] for each in predictions]).items()
+            for title, values in target.tabulate(outputs[name], samples).items()
         }
 
     def metric_name(self, output: str, metric: str) -> str:

@@ -10,11 +10,11 @@ import numpy as np
 from app.data.dataset import MISSING, SCALAR_TYPES, Column, Dataset, MissingRules, Spelling
 from app.data.spelling import ClassIndex, DecimalMark, is_missing, unit_fault
 from app.errors import Refusal, listing
-from app.learning.cells import RawColumn
-from app.learning.column_reader import FOR_A_FILE, ColumnReader, cells_of, find_columns
+from app.learning.column_reader import FOR_A_FILE, ColumnReader, find_columns
 from app.learning.features.base import CellSpec
 from app.learning.nested import CheckImage, nested_column
 from app.learning.preprocessing import Preprocessing
+from app.learning.raw_columns import RawColumn, cells_of
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from app.data.dataset import NO_TABLE, Dataset, Rows
 from app.learning.tasks.base import OutputColumns
 
@@ -21,8 +23,7 @@ def origin_cells(dataset: Dataset, rows: Rows) -> OutputColumns:
     """Returns the columns of a CSV that say which table each row is from, and where it stands there."""
     if (origins := dataset.origins) is None:
         return {}
-    places = origins.places[rows].tolist()
-    return {
-        "source file": ["" if file == NO_TABLE else origins.files[file] for file, _ in places],
-        "source row": ["" if file == NO_TABLE else line for file, line in places],
-    }
+    files, lines = origins.places[rows].T
+    # The extra name at the end is the one that NO_TABLE, being -1, picks.
+    names = np.array([*origins.files, ""], object)
+    return {"source file": names[files], "source row": np.where(files == NO_TABLE, np.nan, lines)}

@@ -50,23 +50,17 @@ def run_in_parts(
         yield some, checked(examples, run(examples, batch_size_for(preprocessing)))
 
 
-def predict_in_blocks(
-    preprocessing: Preprocessing,
-    samples: Samples,
-    run: Forward,
-    activations: int = 0,
-    *,
-    for_table: bool = False,
-) -> Iterator[tuple[Samples, list[dict[str, Any]], Arrays]]:
-    """Yields a few samples at a time, with their predictions and all that `run` gave for them.
+def run_in_blocks(
+    preprocessing: Preprocessing, samples: Samples, run: Forward, activations: int = 0
+) -> Iterator[tuple[Samples, Arrays]]:
+    """Yields as many samples at a time as can be decoded at once, with all that `run` gave for them.
 
     `activations` is the number of values that it gives for each sample, besides the outputs.
     """
     width = activations + sum(math.prod(target.shape) for target in preprocessing.targets.values())
     for some, results in run_in_parts(preprocessing, samples, run, activations):
         for block in blocks(len(some), width, _VALUES_DECODED_AT_ONCE):
-            own = {name: values[block] for name, values in results.items()}
-            yield some[block], preprocessing.decode(own, some[block], for_table=for_table), own
+            yield some[block], {name: values[block] for name, values in results.items()}
 
 
 def warnings_for(preprocessing: Preprocessing, samples: Samples) -> list[str]:

@@ -21,10 +21,10 @@ from app.data.tables.notation import WHOLE_LINES
 from app.data.tables.text import encoding_that_spells
 from app.data.uploads import ReportProgress, Upload, no_progress
 from app.errors import Refusal, listing
-from app.learning.cells import RawColumn
-from app.learning.column_reader import FOR_A_FILE, ColumnReader, cells_of, find_columns
+from app.learning.column_reader import FOR_A_FILE, ColumnReader, find_columns
 from app.learning.features.base import CellSpec
 from app.learning.nested import nested_column
+from app.learning.raw_columns import RawColumn, cells_of
 from engine.errors import show_shape
 
 _UNNAMED = re.compile(r"column [0-9]+")

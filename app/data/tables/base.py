@@ -1,5 +1,6 @@
 """Defines what every table format gives, and what is reported about reading it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,8 +8,11 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from app.data.cell_arrays import CellArray
-from app.data.dataset import number_label
+from app.data.dataset import Rows, number_label
 from app.data.spelling import EXACT
 from app.data.uploads import Upload
 from app.errors import Refusal
@@ -18,7 +22,8 @@ if TYPE_CHECKING:  # A download has this module, but not pydantic.
     from app.data.tables.options import TableOptions
 
 Line = tuple[int, Sequence[str]]
-Added = Mapping[str, Sequence[str | float | None]]
+Added = Mapping[str, NDArray[Any]]
+"""An added column is of floats, or of objects such as texts. NaN and None are missing."""
 FileKind = tuple[str, str]
 """A file's kind is its suffix and its media type."""
 
@@ -94,7 +99,7 @@ class Placement(NamedTuple):
 
     header_line: int
     """The line is 0 if there is no header."""
-    lines: Sequence[int]
+    lines: Rows
     decimal: str
 
 
@@ -134,6 +139,26 @@ class TableFile(ABC):
         if self.report.raw:
             return text + EXACT if "." in text and "e" not in text else text
         return text.replace(".", self.options.decimal or ".")
+
+
+def as_added(values: Sequence[Any] | NDArray[Any]) -> NDArray[Any]:
+    """Returns cells as an added column. Whole numbers stay objects, so that JSON has them without a point."""
+    if isinstance(values, np.ndarray):
+        return values if values.dtype.kind == "f" else values.astype(object, copy=False)
+    return np.array(values, np.float64 if all(isinstance(x, float | np.floating) for x in values) else object)
+
+
+def added_rows(added: Added, lines: Rows) -> Iterator[tuple[int, tuple[str | float | None, ...]]]:
+    """Yields each line with its added cells in Python's own types, and None for what is not finite."""
+    for start in range(0, len(lines), step := rows_per_block(len(added))):
+        columns = (map(_plain, values[start : start + step].tolist()) for values in added.values())
+        yield from zip(lines[start : start + step].tolist(), zip(*columns, strict=True), strict=True)
+
+
+def _plain(value: str | float | None) -> str | float | None:
+    if value is None or isinstance(value, int | str):
+        return value
+    return float(value) if math.isfinite(value) else None
 
 
 def in_blocks(rows: Iterable[Line], width: int) -> Iterator[Block]:

@@ -1,6 +1,5 @@
 """Reads CSV, TSV and other delimited text."""
 
-import codecs
 import csv
 from array import array
 from collections.abc import Generator, Iterator, Sequence
@@ -13,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from app.common.threads import map_ahead
-from app.data.spelling import escape_formulas, quoted
 from app.data.tables.base import (
     Added,
     Block,
@@ -27,7 +25,6 @@ from app.data.tables.base import (
 )
 from app.data.tables.cutting import Grid, cut
 from app.data.tables.dialect import Dialect, find_separator, has_open_quote, is_unquoted
-from app.data.tables.notation import NO_SEPARATOR, SPACES
 from app.data.tables.text import line_batches, lines_of, resolve_encoding, text_batches
 from app.data.uploads import Upload
 from app.errors import Refusal
@@ -68,7 +65,7 @@ class Delimited(TableFile):
 
     def __init__(self, upload: Upload, options: "TableOptions", report: ReadReport) -> None:
         super().__init__(upload, options, report)
-        self._encoding = resolve_encoding(self)
+        self.encoding = resolve_encoding(self)
         quoting = options.quoting or "double"
         with closing(self._batches()) as batches:
             start = list(chain.from_iterable(islice(batches, _SAMPLE_BATCHES)))
@@ -103,7 +100,7 @@ class Delimited(TableFile):
                 raise self.too_wide()
 
     def _batches(self) -> Generator[list[str], None, None]:
-        return line_batches(self, self._encoding)
+        return line_batches(self, self.encoding)
 
     def lines(self) -> Iterator[str]:
         """Yields the lines as they are written."""
@@ -123,7 +120,7 @@ class Delimited(TableFile):
         """Yields the text in pieces of a block each, which end outside quotes if there are no stray ones."""
         size, quote = _FIRST_CHARACTERS, self._dialect.quote
         minimum = _MIN_PREVIEWED_ROWS if self.report.previewing else _MIN_ROWS
-        with closing(text_batches(self, self._encoding)) as batches:
+        with closing(text_batches(self, self.encoding)) as batches:
             while True:
                 parts, length, lines, quotes = [], 0, 0, 0
                 for text in batches:
@@ -201,45 +198,9 @@ class Delimited(TableFile):
         )
 
     def append(self, added: Added, placement: Placement, out: Path) -> FileKind:
-        """Writes the file again with more columns. Each line is copied as it stands, and lengthened."""
-        separator = "," if self.separator == NO_SEPARATOR else self.separator
-        width = max(len(each.columns or max(each.rows, key=len)) for each in self.blocks())
-        rows = chain([tuple(added)] if placement.header_line else [], zip(*added.values(), strict=True))
-        lines = chain(filter(None, [placement.header_line]), placement.lines)
-        wanted = next(lines, None)
-        with out.open("w", encoding=self._encoding_for(added), newline="") as file:
-            for line, row, text in self._records():
-                if line != wanted:
-                    file.write(text)
-                    continue
-                own = text.rstrip("\r\n")
-                end = text[len(own) :]
-                if self.separator == NO_SEPARATOR and "," in own and not own.startswith('"'):
-                    own = quoted(own)
-                unnamed = 1 if self.has_row_names and line == placement.header_line else 0
-                padding = [] if separator == SPACES else [""] * (width - len(row) - unnamed)
-                cells = [_written(value, separator, placement.decimal) for value in next(rows)]
-                file.write(separator.join([own, *padding, *cells]) + end)
-                wanted = next(lines, None)
-        return (".tsv", "text/tab-separated-values") if separator == "\t" else (".csv", "text/csv")
+        from app.data.tables.lengthening import Lengthener  # A download has this module, but not pydantic.
 
-    def _records(self) -> Iterator[tuple[int, Sequence[str], str]]:
-        """Yields each row's line, its cells, and its text in the file."""
-        with closing(self._batches()) as batches, closing(self._batches()) as copies:
-            reader, texts, line = self._dialect.reader(batches), chain.from_iterable(copies), 1
-            for row in reader:
-                yield line, row, "".join(islice(texts, reader.line_num + 1 - line))
-                line = reader.line_num + 1
-
-    def _encoding_for(self, added: Added) -> str:
-        """Returns the file's own encoding, or UTF-8 if that lacks a letter which is added."""
-        try:
-            for text in {value for value in chain(added, *added.values()) if isinstance(value, str)}:
-                text.encode(self._encoding)
-        except UnicodeError:
-            return "utf-8-sig"
-        with self.path.open("rb") as file:
-            return "utf-8-sig" if file.read(3) == codecs.BOM_UTF8 else self._encoding
+        return Lengthener(self, added, placement).write(out)
 
 
 def _starts(first: int, rows: list[list[str]]) -> list[int]:
@@ -247,15 +208,3 @@ def _starts(first: int, rows: list[list[str]]) -> list[int]:
     texts = map(" ".join, rows)
     heights = (1 + text.count("\n") + text.count("\r") - text.count("\r\n") for text in texts)
     return list(accumulate(heights, initial=first))
-
-
-def _written(value: str | float | None, separator: str, decimal: str) -> str:
-    if value is None:
-        text = ""
-    elif not isinstance(value, str):
-        text = str(value).replace(".", decimal)
-    else:
-        text = escape_formulas(value)
-    # Any separator is quoted, since a spreadsheet may cut at another one than the file's.
-    risky = f'{separator}"\r\n\t;' + ("," if isinstance(value, str) else "")
-    return quoted(text) if any(mark in text for mark in risky) or (separator == SPACES and not text) else text

@@ -3,13 +3,14 @@
 import base64
 import binascii
 import glob
-import json
 import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from app.data.spelling import EXACT, quoted
 from app.data.tables.base import (
@@ -107,31 +108,24 @@ class Parquet(TableFile):
         return f"{column}::VARCHAR"
 
     def append(self, added: Added, placement: Placement, out: Path) -> FileKind:
+        # DuckDB reads the arrays in place. They go by number, as it would take `a` and `A` for one name.
+        arrays, columns = {}, []
+        for index, (name, values) in enumerate(added.items()):
+            is_text = values.dtype == object and str in map(type, values)
+            arrays[f"c{index}"] = np.full(self._count, None if is_text else np.nan)
+            arrays[f"c{index}"][placement.lines - 1] = values
+            columns.append(f"added.c{index}::{'VARCHAR' if is_text else 'DOUBLE'} AS {quoted(name)}")
         with tempfile.TemporaryDirectory(dir=out.parent) as name:
             folder = Path(name).resolve()
-            self._write_additions(added, placement, folder / "added")
-            kinds = ["VARCHAR" if str in map(type, values) else "DOUBLE" for values in added.values()]
-            columns = ", ".join(
-                f"(added.json ->> {index})::{kind} AS {quoted(name)}"
-                for index, (name, kind) in enumerate(zip(added, kinds, strict=True))
-            )
             with self._database(folder) as database:
+                database.register("added", arrays)
                 database.execute(
-                    f"COPY (SELECT own.*, {columns} FROM {_FILE} own POSITIONAL JOIN "
-                    "read_ndjson_objects($added, hive_partitioning = false) added) TO $out (FORMAT parquet)",
-                    self._file | {"added": glob.escape(str(folder / "added")), "out": str(folder / "out")},
+                    f"COPY (SELECT own.*, {', '.join(columns)} FROM {_FILE} own POSITIONAL JOIN added) "
+                    "TO $out (FORMAT parquet)",
+                    self._file | {"out": str(folder / "out")},
                 )
             (folder / "out").replace(out)
         return ".parquet", "application/vnd.apache.parquet"
-
-    def _write_additions(self, added: Added, placement: Placement, path: Path) -> None:
-        additions = zip(placement.lines, zip(*added.values(), strict=True), strict=True)
-        wanted, row = next(additions)
-        with path.open("w", encoding="ascii") as file:
-            for line in range(1, self._count + 1):
-                file.write(json.dumps(row if line == wanted else []) + "\n")
-                if line == wanted:
-                    wanted, row = next(additions, (0, ()))
 
 
 def _unquoted(kind: str) -> str:

@@ -15,6 +15,7 @@ from app.data.tables.base import (
     ReadReport,
     Remedy,
     TableFile,
+    added_rows,
     capitalised,
     in_blocks,
 )
@@ -127,8 +128,7 @@ class Records(TableFile):
         return str(value) if type(value) is int else json.dumps(value, ensure_ascii=False)
 
     def append(self, added: Added, placement: Placement, out: Path) -> FileKind:
-        rows = (dict(zip(added, row, strict=True)) for row in zip(*added.values(), strict=True))
-        additions = zip(placement.lines, rows, strict=True)
+        additions = ((n, dict(zip(added, row, strict=True))) for n, row in added_rows(added, placement.lines))
         with out.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             if self._listed is not None:
                 for number, row in additions:

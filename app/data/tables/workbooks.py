@@ -22,6 +22,7 @@ from app.data.tables.base import (
     Placement,
     ReadReport,
     TableFile,
+    added_rows,
     in_blocks,
 )
 from app.data.tables.options import TableOptions
@@ -185,7 +186,7 @@ class Workbook(TableFile):
     def append(self, added: Added, placement: Placement, out: Path) -> FileKind:
         """Writes the workbook with more columns. It is always xlsx, as nothing at hand writes the others."""
         rows: dict[int, xlsx.Cells] = {placement.header_line: tuple(added)}
-        rows.update(zip(placement.lines, zip(*added.values(), strict=True), strict=True))
+        rows.update(added_rows(added, placement.lines))
         if self._kind == "xlsx":
             xlsx.extend_rows(self.path, self._sheet.name, rows, out)
             return xlsx.KIND

@@ -15,7 +15,7 @@ from app.exporting.script.reading import from_json, lone_column, read_rows
 from app.exporting.script.tables import ScriptOptions, add_table_options
 from app.learning.preprocessing import Preprocessing
 from app.learning.raw import InputReader
-from app.learning.runtime import Arrays, predict_in_blocks, warnings_for
+from app.learning.runtime import Arrays, run_in_blocks, warnings_for
 from engine.train.examples import Examples
 
 
@@ -43,9 +43,8 @@ class Predictor:
             raise Refusal("`threshold` must lie between 0 and 1.")
         preprocessing = self.preprocessing.with_threshold(threshold)
         samples = preprocessing.to_predict(self.reader.rows(rows, place=place))
-        predictions = [
-            each for _, block, _ in predict_in_blocks(preprocessing, samples, self._run) for each in block
-        ]
+        blocks = run_in_blocks(preprocessing, samples, self._run)
+        predictions = [each for some, outputs in blocks for each in preprocessing.decode(outputs, some)]
         return {"predictions": predictions, "warnings": warnings_for(preprocessing, samples)}
 
     def _run(self, examples: Examples, batch_size: int) -> Arrays:

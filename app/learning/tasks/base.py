@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from app.learning.draft import JobDraft
 
 Prediction = dict[str, Any]
-OutputColumns = dict[str, list[Any]]
+OutputColumns = dict[str, list[Any] | Array]
 LossConfig = Mapping[str, Any]
 Inputs = Mapping[str, Array]
 
@@ -318,13 +318,9 @@ class Task(ABC):
     @abstractmethod
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]: ...
 
-    def decode_for_table(self, outputs: Floats, samples: Samples) -> list[Prediction]:
-        """Returns predictions that may lack whatever `tabulate` does not read."""
-        return self.decode(outputs, samples)
-
     @abstractmethod
-    def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
-        """Returns the predictions as columns to add to a file."""
+    def tabulate(self, outputs: Floats, samples: Samples) -> OutputColumns:
+        """Returns what `decode` does, as columns to add to a file. Arrays are quicker than lists."""
 
     @property
     def reply_size(self) -> int:

@@ -14,7 +14,7 @@ from app.learning.features.base import NO_SOURCE, by_name
 from app.learning.index_map import IndexMap
 from app.learning.samples import Samples
 from app.learning.scaling import Floats
-from app.learning.tasks.base import BINARY_LOSS, Array, LossConfig, OutputColumns, Prediction, Task, repeated
+from app.learning.tasks.base import BINARY_LOSS, Array, LossConfig, OutputColumns, Task, repeated
 from app.learning.tasks.scores import logit
 from app.limits import CLASSES
 from engine.errors import suggest
@@ -163,9 +163,9 @@ def merged_spellings(counts: Mapping[str, int]) -> dict[str, int]:
     return {label: merged[label] for label in counts if label in merged}
 
 
-def probability_cells(classes: tuple[str, ...], predictions: Sequence[Prediction]) -> OutputColumns:
+def probability_cells(classes: tuple[str, ...], shares: Floats) -> OutputColumns:
     shown = classes if len(classes) <= MAX_TABULATED_CLASSES else ()
-    return {f"probability of {name}": [each["probabilities"][name] for each in predictions] for name in shown}
+    return {f"probability of {name}": shares[:, place] for place, name in enumerate(shown)}
 
 
 def _log(weights: Sequence[float]) -> Floats:

@@ -31,7 +31,6 @@ from app.learning.tasks.base import (
     repeated,
 )
 from app.learning.tasks.classes import (
-    MAX_TABULATED_CLASSES,
     MIN_ROWS_TO_COUNT,
     RARE_SHARE,
     SingleLabelTask,
@@ -269,20 +268,16 @@ class Classification(SingleLabelTask):
             for chosen, row in zip(self.chosen(logits), _softmax(logits).tolist(), strict=True)
         ]
 
-    def decode_for_table(self, outputs: Floats, samples: Samples) -> list[Prediction]:
-        if len(self.classes) <= MAX_TABULATED_CLASSES:
-            return self.decode(outputs, samples)
+    def tabulate(self, outputs: Floats, samples: Samples) -> OutputColumns:
         logits = self.by_class(outputs)
-        return [
-            {"label": self.classes[chosen], "probabilities": {self.classes[chosen]: float(row[chosen])}}
-            for chosen, row in zip(self.chosen(logits), _softmax(logits), strict=True)
-        ]
+        chosen, shares = self.chosen(logits), _softmax(logits)
+        return self.choice_cells(chosen, shares) | probability_cells(self.classes, shares)
 
-    def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
+    def choice_cells(self, chosen: Array, shares: Floats) -> OutputColumns:
+        """Returns a file's columns of the chosen class and its probability."""
         return {
-            f"predicted {self.column}": [each["label"] for each in predictions],
-            f"confidence in {self.column}": [each["probabilities"][each["label"]] for each in predictions],
-            **probability_cells(self.classes, predictions),
+            f"predicted {self.column}": np.array(self.classes, object)[chosen],
+            f"confidence in {self.column}": shares[np.arange(len(shares)), chosen],
         }
 
     def by_class(self, outputs: Floats) -> Floats:

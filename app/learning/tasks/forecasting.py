@@ -206,8 +206,8 @@ class Forecasting(SeriesOutputs):
         columns = (each[shown].tolist() for each in answers.values())
         return [dict(zip(answers, row, strict=True)) for row in zip(*columns, strict=True)]
 
-    def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
-        return super().tabulate(predictions) | (self._bound_cells(predictions) if self.statistics else {})
+    def tabulate(self, outputs: Floats, samples: Samples) -> OutputColumns:
+        return self._cells(self._answers(outputs, samples))
 
     @property
     def reply_size(self) -> int:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -29,7 +30,6 @@ from app.learning.tasks.base import (
     repeated,
 )
 from app.learning.tasks.classes import (
-    MAX_TABULATED_CLASSES,
     MIN_ROWS_TO_COUNT,
     RARE_SHARE,
     LogitsTask,
@@ -253,16 +253,12 @@ class Multilabel(LogitsTask):
             for chosen, shares in zip(self.chosen(logits), sigmoid(logits).tolist(), strict=True)
         ]
 
-    def decode_for_table(self, outputs: Floats, samples: Samples) -> list[Prediction]:
-        if len(self.classes) <= MAX_TABULATED_CLASSES:
-            return self.decode(outputs, samples)
-        rows = self.chosen(self.by_label(outputs))
-        return [{"labels": [self.classes[place] for place in np.flatnonzero(chosen)]} for chosen in rows]
-
-    def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
-        name = self.sources[0] if self.separator else "labels"
-        listed = [(self.separator or ";").join(each["labels"]) for each in predictions]
-        return {f"predicted {name}": listed, **probability_cells(self.classes, predictions)}
+    def tabulate(self, outputs: Floats, samples: Samples) -> OutputColumns:
+        logits, name = self.by_label(outputs), self.sources[0] if self.separator else "labels"
+        listed = [
+            (self.separator or ";").join(compress(self.classes, row)) for row in self.chosen(logits).tolist()
+        ]
+        return {f"predicted {name}": listed, **probability_cells(self.classes, sigmoid(logits))}
 
     def explained(self, focus: ExplainedOutput, outputs: Floats, inputs: Inputs) -> Floats:
         return self.by_label(outputs)[:, focus.place]

@@ -1,6 +1,6 @@
 """Defines what regression and forecasting share: columns of numbers, with their scaling and outliers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -19,7 +19,6 @@ from app.learning.tasks.base import (
     ExplainedOutput,
     Inputs,
     OutputColumns,
-    Prediction,
     TargetRequest,
     Task,
 )
@@ -29,6 +28,7 @@ from engine.errors import show_shape
 
 _SAMPLED_VALUES = 1 << 22
 _SHOWN = 5
+_TITLES = {"value": "predicted", "low": "low", "high": "high"}
 
 
 @dataclass(frozen=True)
@@ -162,15 +162,16 @@ class NumericColumnsTask(NumericTask):
     def output_names(self) -> Sequence[str]:
         return self.names()
 
-    def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
-        return self._cells(predictions, "value", "predicted")
-
-    def _bound_cells(self, predictions: Sequence[Prediction]) -> OutputColumns:
-        return self._cells(predictions, "low", "low") | self._cells(predictions, "high", "high")
-
-    def _cells(self, predictions: Sequence[Prediction], key: str, title: str) -> OutputColumns:
-        values = np.reshape([each[key] for each in predictions], (len(predictions), -1)).T.tolist()
-        return {f"{title} {name}": each for name, each in zip(self.output_names, values, strict=True)}
+    def _cells(self, answers: Mapping[str, Floats]) -> OutputColumns:
+        """Returns a file's columns of the `value`, and of any `low` and `high`."""
+        return {
+            f"{title} {name}": values
+            for key, title in _TITLES.items()
+            if key in answers
+            for name, values in zip(
+                self.output_names, answers[key].reshape(len(answers[key]), -1).T, strict=True
+            )
+        }
 
 
 def width_of(column: Column) -> int:

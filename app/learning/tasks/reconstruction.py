@@ -152,15 +152,18 @@ class Reconstruction(ConstantBaselineTask):
         return {"rmse": math.sqrt(squared), "mae": absolute}
 
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]:
-        errors = np.sqrt(self.summarize(outputs, self.encode(samples), samples)[:, 0]).tolist()
+        errors = self._row_errors(outputs, samples).tolist()
         cells, (first, *others) = self.feed.restore(outputs), self.feed.features
         rows = [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
         key = "image" if first.is_image and not others else "value"
         restored = rows if others else cells[first.column]
         return [{"error": error, key: each} for error, each in zip(errors, restored, strict=True)]
 
-    def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
-        return {"reconstruction error": [each["error"] for each in predictions]}
+    def tabulate(self, outputs: Floats, samples: Samples) -> OutputColumns:
+        return {"reconstruction error": self._row_errors(outputs, samples)}
+
+    def _row_errors(self, outputs: Floats, samples: Samples) -> Floats:
+        return np.asarray(np.sqrt(self.summarize(outputs, self.encode(samples), samples)[:, 0]))
 
     @property
     def reply_size(self) -> int:

@@ -77,8 +77,9 @@ class Regression(NumericColumnsTask, ConstantBaselineTask):
     def score_answers(self, answers: Floats, samples: Samples) -> dict[str, float]:
         return self.score(np.stack([self.values_at(samples.dataset, samples.rows), answers], axis=1))
 
-    def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
-        return super().tabulate(predictions) | (self._bound_cells(predictions) if self.intervals else {})
+    def tabulate(self, outputs: Floats, samples: Samples) -> OutputColumns:
+        estimates = self._estimates(outputs)
+        return self._cells({"value": estimates, **self.bounds(estimates)})
 
     @property
     def reply_size(self) -> int:

@@ -179,8 +179,8 @@ class Segmentation(SingleLabelTask):
         masks = map(_resized, self._keys[self.chosen(outputs)], sizes)
         return [{"mask": as_png(mask_image(keys))} for keys in masks]
 
-    def tabulate(self, predictions: Sequence[Prediction]) -> OutputColumns:
-        return {f"predicted {self.column}": [each["mask"] for each in predictions]}
+    def tabulate(self, outputs: Floats, samples: Samples) -> OutputColumns:
+        return {f"predicted {self.column}": [each["mask"] for each in self.decode(outputs, samples)]}
 
     @classmethod
     def propose(cls, draft: "JobDraft", columns: list[Column]) -> None:

@@ -86,7 +86,9 @@ def rows_of(head, **choosing):
 
 
 def exported(results):
-    return list(csv.DictReader(io.StringIO("".join(write_csv(results)).removeprefix("\ufeff"), newline="")))
+    return list(
+        csv.DictReader(io.StringIO(b"".join(write_csv(results)).decode().removeprefix("\ufeff"), newline=""))
+    )
 
 
 def assert_class_scores(head, truth, chosen, **labels):
@@ -354,7 +356,7 @@ def test_no_exported_cell_is_a_formula(evaluated):
         "correct": A[:13],
     }
     results, _ = evaluated(linear_model(), table(**columns), {"target": "-y", "exclude": ["=note"]})
-    text = "".join(write_csv(results))
+    text = b"".join(write_csv(results)).decode()
     for separator in ",;\t":
         for line in csv.reader(io.StringIO(text.removeprefix("\ufeff"), newline=""), delimiter=separator):
             starts = [cell for cell in line if cell.lstrip().startswith(("=", "+", "-", "@", "\uff1d"))]

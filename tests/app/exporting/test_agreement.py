@@ -109,7 +109,7 @@ def evaluated(api, ref, file):
 @pytest.mark.parametrize("seed", [pytest.param(n, marks=[pytest.mark.full] * (n >= 3)) for n in range(40)])
 def test_every_road_agrees_with_the_typed_rows(api, ref, script, seed):
     draw = random.Random(seed + 1)
-    rows = [parcel(draw) for _ in range(30)]
+    rows = [parcel(draw) for _ in range(130 if seed % 2 else 30)]  # A longer file is read in arrays.
     rows[3]["Weight"] = rows[5]["Shop"] = rows[7]["Price"] = None
     rows[9]["Shop"], rows[11]["Km"] = "West", 90_000_000
     rows[13]["Day"] = date(2022, 3, 25)  # An import needs one date that shows the order.
@@ -130,7 +130,7 @@ def test_every_road_agrees_with_the_typed_rows(api, ref, script, seed):
     errors = [
         abs(value - row["Price"]) for value, row in zip(values(typed), rows, strict=True) if row["Price"]
     ]
-    assert (scored["rows"], scored["metrics"]["mae"]) == (29, pytest.approx(np.mean(errors), 1e-5))
+    assert (scored["rows"], scored["metrics"]["mae"]) == (len(rows) - 1, pytest.approx(np.mean(errors), 1e-5))
     assert scored["warnings"][-2:] == typed["warnings"]
 
 

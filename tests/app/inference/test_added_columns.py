@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from app.data.tables.base import added_rows
 from app.inference import added_columns
 
 
@@ -14,7 +15,7 @@ def test_cells_keep_their_rows_and_types_and_the_rest_are_missing(in_memory, tmp
     added.put_activations(np.array([99, 1]), activations)
     columns = added.columns()
     assert list(columns) == ["value", "time", "label", "fc 0", "fc 1", "tokens 0"]
-    _, second, *between, last = zip(*columns.values(), strict=True)
+    _, second, *between, last = (row for _, row in added_rows(columns, np.arange(100)))
     assert repr([second, last]) == repr([(2.0, 3, "", 2.0, 3.0, 8), (0.1, 0.5, "a", 0.5, 1.0, 7)])
     assert set(between) == {(None,) * 6}
     assert columns["label"][-1] == "a"

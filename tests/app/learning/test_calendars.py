@@ -215,13 +215,14 @@ def test_blank_rows_at_the_end_are_the_times_to_forecast(blank_days, answered):
     said = [each for each in preprocessing.warnings(samples) if "horizon" in each]
     assert [f"get no forecast: {left}." in each for each in said] == ([True] if left else [])
 
-    answers, samples = forecast(preprocessing, dataset, every_window=True)
-    cells = list(preprocessing.asked_cells(answers, samples))
+    samples = preprocessing.to_predict(dataset, every_window=True)
+    outputs = {"out": preprocessing.targets["out"].naive(samples)}
+    cells = list(preprocessing.asked_cells(outputs, samples))
     assert cells[: len(answered)] == [("predicted y", row, 338) for row in answered]
     assert [each[:2] for each in cells[len(answered) :]] == [
         (f"{end} y", row) for end in ("low", "high") for row in answered
     ]
-    assert (samples.rows[-1], preprocessing.tabulate(answers)["day +2"][-1]) == (119, "2021-05-02")
+    assert (samples.rows[-1], preprocessing.tabulate(outputs, samples)["day +2"][-1]) == (119, "2021-05-02")
 
 
 def test_blank_rows_may_skip_a_holiday_where_training_did():

@@ -33,6 +33,6 @@ CLASSES = tuple(f"c{n}" for n in range(30))
 @pytest.mark.parametrize("task", [Classification("y", CLASSES), Multilabel(("y",), CLASSES, separator=";")])
 def test_a_download_of_many_classes_has_the_same_cells_without_every_probability(task):
     outputs = np.random.default_rng(0).normal(size=(5, len(CLASSES))).astype(np.float32)
-    brief = task.decode_for_table(outputs, None)
-    assert task.tabulate(brief) == task.tabulate(task.decode(outputs, None))
-    assert all(len(each.get("probabilities", ())) <= 1 for each in brief)
+    cells, replies = task.tabulate(outputs, None), task.decode(outputs, None)
+    assert list(cells["predicted y"]) == [each.get("label") or ";".join(each["labels"]) for each in replies]
+    assert not any(title.startswith("probability") for title in cells)

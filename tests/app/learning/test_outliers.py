@@ -203,8 +203,8 @@ def test_a_download_has_the_digits_of_the_reply_and_the_baseline_can_be_the_medi
     stamps = 1.7e9 + AMOUNTS
     dataset = table(x=X, y=stamps)
     target, samples = target_of(dataset, validation=0), everything(dataset)
-    replies = target.decode(target.encode(samples), samples)
-    assert target.tabulate(replies)["predicted y"] == pytest.approx(stamps.tolist(), abs=1e-4)
+    cells = target.tabulate(target.encode(samples), samples)
+    assert cells["predicted y"] == pytest.approx(stamps.tolist(), abs=1e-4)
     for median, constant in ((False, stamps.mean()), (True, np.median(stamps))):
         naive = target.naive(samples[:1], median=median)
         assert predictions(target, naive, samples[:1]) == pytest.approx([constant], abs=1e-4)

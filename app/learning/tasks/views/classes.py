@@ -11,7 +11,7 @@ from app.errors import Refusal
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats
 from app.learning.tasks.base import Array, OutputColumns
-from app.learning.tasks.classes import MAX_TABULATED_CLASSES
+from app.learning.tasks.classes import probability_cells
 from app.learning.tasks.classification import Classification
 from app.learning.tasks.multilabel import Multilabel
 from app.learning.tasks.scores import confusion_counts, sigmoid
@@ -102,10 +102,9 @@ class ClassificationView(EvaluationView[Classification], task="classification"):
     def tabulate(self, places: Rows) -> OutputColumns:
         shares, chosen = np.exp(_log_shares(self.arrays["logits"][places])), self._chosen[places]
         return {
-            f"predicted {self.target.column}": [self.classes[each] for each in chosen.tolist()],
-            f"confidence in {self.target.column}": shares[np.arange(len(places)), chosen].tolist(),
+            **self.target.choice_cells(chosen, shares),
             "correct": _yes_or_no(chosen == self._truth[places]),
-            **_probability_cells(self.classes, shares),
+            **probability_cells(self.classes, shares),
         }
 
 
@@ -181,7 +180,7 @@ class MultilabelView(EvaluationView[Multilabel], task="multilabel"):
         return {
             f"predicted {name}": [(separator or ";").join(self._names(each)) for each in chosen],
             "correct": _yes_or_no((chosen == self.arrays["truth"][places]).all(axis=1)),
-            **_probability_cells(self.classes, sigmoid(logits)),
+            **probability_cells(self.classes, sigmoid(logits)),
         }
 
 
@@ -226,10 +225,5 @@ def _likeliest(classes: tuple[str, ...], shares: Floats, also: list[int]) -> dic
     return {classes[place]: float(shares[place]) for place in sorted(shown, key=lambda each: -shares[each])}
 
 
-def _probability_cells(classes: tuple[str, ...], shares: Floats) -> OutputColumns:
-    shown = classes if len(classes) <= MAX_TABULATED_CLASSES else ()
-    return {f"probability of {name}": shares[:, place].tolist() for place, name in enumerate(shown)}
-
-
-def _yes_or_no(flags: Flags) -> list[str]:
-    return ["yes" if each else "no" for each in flags.tolist()]
+def _yes_or_no(flags: Flags) -> Array:
+    return np.array(["no", "yes"], object)[flags.astype(np.intp)]

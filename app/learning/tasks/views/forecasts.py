@@ -74,14 +74,14 @@ class ForecastingView(NumericView[Forecasting], task="forecasting"):
         return answers
 
     def tabulate(self, places: Rows) -> OutputColumns:
-        cells, summaries = {}, self._summaries[places]
+        cells, summaries = OutputColumns(), self._summaries[places]
         ahead = self.samples[places].places(self._timeline.future)
         for step in range(self.target.horizon):
             if time := self._timeline.time:
                 cells[f"{time.column} +{step + 1}"] = self._times(ahead[:, step])
             for place, name in enumerate(self.target.names()):
                 for title, part in {"actual": ACTUAL, "predicted": PREDICTED, **self._band}.items():
-                    cells[f"{title} {name} +{step + 1}"] = nan_as_none(summaries[:, step, part, place])
+                    cells[f"{title} {name} +{step + 1}"] = summaries[:, step, part, place]
         return cells
 
     def forecasts(self, column: str | None, series: int, ahead: int, offset: int, limit: int) -> Json:

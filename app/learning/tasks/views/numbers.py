@@ -98,17 +98,14 @@ class RegressionView(NumericView[Regression], task="regression"):
         return list(self.target.values_at(samples.dataset, samples.rows).tolist())
 
     def tabulate(self, places: Rows) -> OutputColumns:
-        cells, pairs = {}, self._pairs[places, 0]
+        cells, pairs = OutputColumns(), self._pairs[places, 0]
         bounds = self.target.bounds(pairs[:, 1])
         for place, name in enumerate(self.target.names()):
             actual, predicted = pairs[:, :, place].T
-            cells[f"predicted {name}"] = predicted.tolist()
-            cells[f"residual of {name}"] = (actual - predicted).tolist()
+            cells[f"predicted {name}"] = predicted
+            cells[f"residual of {name}"] = actual - predicted
         for end, values in bounds.items():
-            cells |= {
-                f"{end} {name}": each
-                for name, each in zip(self.target.names(), values.T.tolist(), strict=True)
-            }
+            cells |= {f"{end} {name}": each for name, each in zip(self.target.names(), values.T, strict=True)}
         return cells
 
     def answers(self, places: Rows) -> list[Json]:

@@ -88,3 +88,27 @@ def test_a_workbook_keeps_its_formulas_their_results_and_its_other_parts(append,
     ]
     book = openpyxl.load_workbook(io.BytesIO(result))
     assert (book["Data"]["B3"].value, book["Notes"]["A1"].value) == ("=A3*2", "kept")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("has_long_row", [False, True])
+def test_every_line_of_a_long_file_gets_its_own_cells(append, encoding, has_long_row):
+    rows = [f'{n},"x\n{n}",é' if n % 5000 == 7 else f"{n},{'y' * 20},z" for n in range(12_000)]
+    ends = ["\r\n" if n % 3 else "\n" for n in range(len(rows))]
+    padding = [","] * len(rows) if has_long_row else [""] * len(rows)
+    if has_long_row:
+        rows[-3], padding[-3] = rows[-3] + ",", ""
+    content = "a,b,c\n" + "".join(map(str.__add__, rows, ends))
+    expected = "".join(f"{rows[n]}{padding[n]},{n}.5{ends[n]}" for n in range(len(rows)))
+    _, result = append(content.encode(encoding), {"p": np.arange(len(rows)) + 0.5})
+    assert result == f"a,b,c{padding[0]},p\n{expected}".encode(encoding)
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "jsonl"])
+def test_rows_that_were_not_kept_get_empty_cells(upload, read, tmp_path, kind):
+    kept = read(FILES[kind]).origins.places[[0, 2], 1]
+    append_columns(
+        upload(FILES[kind]), TableOptions(), {"l": ["x", "y"], "p": [0.5, 1.5]}, tmp_path / "out", kept
+    )
+    rows = cells(read((tmp_path / "out").read_bytes()))
+    assert [(row["l"], row["p"]) for row in rows] == [("x", 0.5), (None, None), ("y", 1.5)]

@@ -85,5 +85,5 @@ class Direction(Task):
     def decode(self, outputs, samples):
         return [{"degrees": each} for each in _degrees(outputs).tolist()]
 
-    def tabulate(self, predictions):
-        return {f"predicted {self.column}": [each["degrees"] for each in predictions]}
+    def tabulate(self, outputs, samples):
+        return {f"predicted {self.column}": _degrees(outputs)}
