@@ -11,6 +11,7 @@ from engine.core.dispatch import apply, apply_many
 from engine.core.elementwise import Add, Elementwise
 from engine.core.gradients import backpropagate
 from engine.core.op import Op, Spec
+from engine.core.shape import Reshape
 from engine.core.tensor import Node, Tensor
 from engine.errors import EngineError, ShapeError
 from engine.kernels import expr
@@ -22,6 +23,7 @@ from engine.ops.state import zeros
 from engine.plan import Program
 
 TIME_LETTER = "τ"  # no contraction within a step uses it
+Finish = Callable[..., Tensor]
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +150,7 @@ class _Backward:
             n: grad for n in range(op.carries, self.results) if (grad := grads[n]) is not None
         }
         # For each input that has a gradient: how to make it from what the steps gave.
-        self.finishes: dict[int, tuple[Contract | None, int]] = {}
+        self.finishes: dict[int, tuple[Finish, slice]] = {}
 
     def run(self) -> list[Tensor | None]:
         op, inputs = self.op, self.node.inputs
@@ -162,12 +164,7 @@ class _Backward:
             self._step, self.carry_grads, sequences, inputs[first_constant:], reverse=not op.reverse
         )
         found: dict[int, Tensor] = dict(enumerate(finals))
-        for which, (product, first) in self.finishes.items():
-            if product is not None:
-                over_time = Contract(TIME_LETTER + product.left, TIME_LETTER + product.right, product.result)
-                found[which] = apply(over_time, *stacks[first : first + 2])
-            else:
-                found[which] = stacks[first] if which < first_constant else reduce.sum(stacks[first], 0)
+        found |= {which: finish(*stacks[places]) for which, (finish, places) in self.finishes.items()}
         return [found.get(which) if is_wanted else None for which, is_wanted in enumerate(self.wanted)]
 
     def _step(self, *arguments: Tensor) -> list[Tensor]:
@@ -187,12 +184,32 @@ class _Backward:
         found = dict(zip(sources, backpropagate(seeds, [inputs[which] for which in sources]), strict=True))
         stacked: list[Tensor] = []
         for which, source_grad in found.items():
-            if which >= op.carries and source_grad is not None and (maker := source_grad.node) is not None:
-                # A weight's gradient is one large product after the loop, not a small one in each step.
-                is_deferred = which >= op.carries + op.sequences and isinstance(maker.op, Contract)
-                self.finishes[which] = (maker.op if is_deferred else None, len(stacked))  # type: ignore[assignment]
-                stacked += maker.inputs if is_deferred else [source_grad]
+            if which >= op.carries and source_grad is not None:
+                finish, parts = self._after_the_loop(
+                    source_grad, is_constant=which >= op.carries + op.sequences
+                )
+                self.finishes[which] = finish, slice(len(stacked), len(stacked) + len(parts))
+                stacked += parts
         return [found[n] or zeros(*carries[n].spec) for n in range(op.carries)] + stacked
+
+    def _after_the_loop(self, grad: Tensor, *, is_constant: bool) -> tuple[Finish, Sequence[Tensor]]:
+        """Returns how to make an input's gradient from stacks over time, and what each step puts on them.
+
+        A weight's is one large product, and a bias's one sum. In each step they would be small, and would
+        need every row.
+        """
+        if not is_constant:
+            return lambda stack: stack, [grad]
+        maker = grad.node
+        while maker and isinstance(maker.op, Reshape):
+            maker = maker.inputs[0].node
+        if maker and isinstance(product := maker.op, Contract):
+            over_time = Contract(TIME_LETTER + product.left, TIME_LETTER + product.right, product.result)
+            return lambda *stacks: apply(over_time, *stacks).reshape(grad.shape), maker.inputs
+        if maker and isinstance(maker.op, reduce.Sum):
+            axes = [0, *(axis + 1 for axis in maker.op.axes)]
+            return lambda stack: reduce.sum(stack, axes).reshape(grad.shape), maker.inputs
+        return lambda stack: reduce.sum(stack, 0), [grad]
 
 
 def scan(

@@ -41,10 +41,10 @@ def make_plan(program: Program) -> Plan:
 
 
 def _placed(kernels: list[Kernel], target: Target) -> Plan:
-    if target.is_gpu or target.cache_elements:
-        kernels = sink_out_of_loops(kernels)
     if target.cache_elements:
         kernels = group_rows(run_in_pieces(kernels, target.cache_elements), target.cache_elements)
+    if target.is_gpu:
+        kernels = sink_out_of_loops(kernels)
     kernels = split_reductions([merge_loops(kernel) for kernel in kernels], target)
     if target.is_gpu:
         return pack_arena(gather_launches(sort_scatters(fuse_rows(kernels))), may_overlap=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from engine.kernels.buffer import Buffer
-from engine.kernels.index import Pieces, Time, over
+from engine.kernels.index import Time, over
 from engine.kernels.kernel import Kernel
 
 SMALL_BYTES = 2**20  # Computing so little early costs no memory worth the name.
@@ -40,7 +40,7 @@ def sink_out_of_loops(kernels: Sequence[Kernel]) -> list[Kernel]:
     """Runs what no later turn needs, such as a bias's gradient, once after its loop, for all the turns."""
     result: list[Kernel] = []
     for time, group in itertools.groupby(kernels, lambda kernel: kernel.time):
-        if time is None or isinstance(time, Pieces):
+        if time is None:
             result += group
             continue
         body, after = list(group), list[Kernel]()

@@ -11,6 +11,11 @@ from engine.kernels.expr import Expr, select
 LN2_HIGH = 355 / 512
 LN2_LOW = math.log(2) - LN2_HIGH
 ROUNDING_MAGIC = 1.5 * 2**23  # adding it leaves a float's nearest integer in the low bits
+# Minimax fits of the relative error: 3e-9 for exp within ±ln 2 / 2, and 2e-8 for tanh(x) / x, in x², up to 9.
+EXP_SERIES = (1, 1, 0.4999999341, 0.1666652011, 0.04166839422, 0.008368780575, 0.001381446706)
+TANH_NUMERATOR = (1, 0.1338268593, 0.003497456078, 2.063579583e-5, 1.338425357e-8)
+TANH_DENOMINATOR = (1, 0.4671600717, 0.02588435487, 3.288514722e-4, 7.790233994e-7)
+TANH_EXCEEDS_ONE = 12
 # A minimax fit in x², which XLA and Eigen use too. Past its range, erf(x) is within one rounding of ±1.
 ERF_NUMERATOR = (1.128379143519, 0.185208322400, 5.09556950624e-2, 3.40829101071e-3, 2.29050658614e-4)
 ERF_DENOMINATOR = (
@@ -42,16 +47,22 @@ def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
     return total
 
 
+def _clamp(x: Expr, low: float, high: float) -> Expr:
+    """Returns x within bounds. A NaN stays."""
+    x = select(x < low, low, x)
+    return select(x > high, high, x)
+
+
 def _exp(x: Expr) -> Expr:
-    """Returns eˣ as 2ⁿ · exp(r), with |r| ≤ ln 2 / 2. It is within 2 units in the last place."""
-    x = select(x < -104, -104, select(x > 89, 89, x))
-    rounded = x * (1 / math.log(2)) + ROUNDING_MAGIC
-    n = rounded - ROUNDING_MAGIC
-    series = _polynomial(n * -LN2_LOW + (n * -LN2_HIGH + x), [1 / math.factorial(k) for k in range(8)])
-    # 2ⁿ comes as two factors, so that it overflows or vanishes only when the result does.
-    biased = _bits(rounded, INT32) - _bits(expr.const(ROUNDING_MAGIC, FLOAT32), INT32) + 2 * 127
-    half = biased >> 1
-    return series * _bits(half << 23, FLOAT32) * _bits((biased - half) << 23, FLOAT32)
+    """Returns eˣ as 2ⁿ⁻¹ · 2 exp(r), with |r| ≤ ln 2 / 2. It is within 2 units in the last place.
+
+    2ⁿ itself would overflow before the result does. Results under 1.7e-38, which are nearly denormal, are zero.
+    """
+    x, magic = _clamp(x, -87.5, 89), ROUNDING_MAGIC + 126
+    rounded = x * (1 / math.log(2)) + magic
+    n = rounded - magic
+    doubled = _polynomial(n * -LN2_LOW + (n * -LN2_HIGH + x), [2 * term for term in EXP_SERIES])
+    return doubled * _bits(_bits(rounded, INT32) << 23, FLOAT32)
 
 
 def _log(x: Expr) -> Expr:
@@ -67,9 +78,9 @@ def _log(x: Expr) -> Expr:
 
 
 def _tanh(x: Expr) -> Expr:
-    """Returns tanh(x), by Taylor's series near zero, where the exponential form cancels."""
-    small = x * _polynomial(x * x, [1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835])
-    return select(expr.apply("abs", x) < 0.3, small, 1 - 2 / (_exp(x * 2) + 1))
+    """Returns tanh(x) to a relative 4e-7, as a ratio of polynomials."""
+    x = _clamp(x, -TANH_EXCEEDS_ONE, TANH_EXCEEDS_ONE)
+    return _clamp(x * _polynomial(x * x, TANH_NUMERATOR) / _polynomial(x * x, TANH_DENOMINATOR), -1, 1)
 
 
 def _erf(x: Expr) -> Expr:

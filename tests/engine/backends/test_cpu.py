@@ -74,3 +74,11 @@ def test_functions_are_accurate_over_their_whole_range(function, exact, dtype):
     with np.errstate(all="ignore"):
         expected = exact(x.astype(np.float64)).astype(dtype)
     np.testing.assert_allclose(apply_on_cpu(function, x), expected, rtol=1e-6, atol=2e-38)
+
+
+def test_tanh_reaches_one_and_never_passes_it():
+    x = np.linspace(-14, 14, 200_001, dtype=np.float32)
+    found = apply_on_cpu("tanh", x)
+    np.testing.assert_allclose(found, np.tanh(x.astype(np.float64)), rtol=4e-7)
+    assert abs(found).max() == 1
+    np.testing.assert_array_equal(found[abs(x) > 11], np.sign(x[abs(x) > 11]))
