@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
+from benchmarks.cpu.cases import SMALL_MODELS
 from benchmarks.gpu import main_job, small
 from benchmarks.gpu.cases import CASES, Case
+from benchmarks.gpu.cores import time_threads
 from benchmarks.gpu.main_job import Job
 from benchmarks.gpu.runner import Check, Result, not_run
 from benchmarks.gpu.sanitizer import check_sanitized
@@ -121,6 +123,10 @@ def _sanitizer(job: Job) -> list[Check]:
     return [check._replace(max_seconds=SLOW_SECONDS) for check in checks]
 
 
+def _cores(job: Job) -> list[Check]:
+    return [Check(f"cores: {name}", partial(time_threads, name)) for name in SMALL_MODELS]
+
+
 PARTS = {
     "job": Part("cnn.json learns real images, and PyTorch loads its weights", _job, runs_alone=True),
     "steps": Part("whole steps at real sizes, against the reference", _steps),
@@ -130,4 +136,5 @@ PARTS = {
     "kernels": Part("each kind of kernel and each template, at small sizes", _kernels),
     "repeats": Part("replicas, replayed graphs and resumed runs", _repeats),
     "sanitizer": Part("a step of four templates under compute-sanitizer", _sanitizer, needs_gpu=True),
+    "cores": Part("each model's step on more and more of this machine's cores", _cores, runs_alone=True),
 }

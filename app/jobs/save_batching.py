@@ -9,7 +9,7 @@ from app.jobs.messages import Assignment, Ended, PeerLost, Progress, ReplicaEven
 # Sending, hashing and storing take about this long. The figures are rough, and change no result.
 _SECONDS_PER_SAVE = 0.005
 _SECONDS_PER_BYTE = 5e-9
-MAX_SHARE_FOR_SAVING = 0.05
+MAX_SHARE_OF_TIME = 0.02  # While the server saves, it has a core that every thread of the job waits for.
 MAX_SECONDS_HELD = 4.0
 
 
@@ -31,7 +31,7 @@ def with_batched_saves(
                 steps_per_epoch, loss = held.step // held.epoch, held.metrics["loss"]
                 yield Progress(held.epoch, held.step, steps_per_epoch, loss, held.samples_per_second)
                 continue
-            wait = (_SECONDS_PER_SAVE + _SECONDS_PER_BYTE * held.nbytes) / MAX_SHARE_FOR_SAVING
+            wait = (_SECONDS_PER_SAVE + _SECONDS_PER_BYTE * held.nbytes) / MAX_SHARE_OF_TIME
             event, held = held, None
             due = clock() + min(wait, MAX_SECONDS_HELD, assignment.save_seconds)
         elif held and isinstance(event, StoppedEarly | Ended | PeerLost):

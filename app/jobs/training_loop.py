@@ -21,7 +21,6 @@ from app.jobs.messages import (
     Started,
     StoppedEarly,
 )
-from app.jobs.save_batching import MAX_SHARE_FOR_SAVING
 from app.jobs.training_setup import TrainingSetup
 from app.jobs.validation import Validator
 from engine.backends.mesh import Mesh
@@ -33,6 +32,7 @@ from engine.train.trainer import Progress as Steps
 # One call into the engine lasts about this long, which is how soon a command is heard.
 _SECONDS_PER_CALL = 0.2
 _SECONDS_BETWEEN_TIMINGS = 2.0
+MAX_SHARE_FOR_SAVING = 0.05  # within an epoch
 _MAX_CALL_GROWTH = 8  # of the steps in a call, from one to the next
 _EPOCH_SECONDS_KEY = "seconds"  # beside the trainer's state, in a snapshot within an epoch
 _FOLLOWER_STEPS_PER_CALL = 16

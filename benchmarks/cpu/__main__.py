@@ -21,6 +21,7 @@ SUITES: dict[str, tuple[Callable[[Run, Sequence[str]], None], Collection[str]]] 
     "cliffs": (Run.speed, CLIFFS),
     "avx2": (partial(Run.speed, avx2=True), SMALL_MODELS),
     "arena": (Run.arena, ["resnet18"]),
+    "threads": (Run.threads, SMALL_MODELS),
     "pairs": (Run.pairs, ["mlp-small", "cnn"]),
     "predict": (Run.predict, ["table", "cnn", "text"]),
 }

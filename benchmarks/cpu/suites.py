@@ -13,6 +13,7 @@ from benchmarks.cpu.cases import CASES, SMALL_MODELS
 from benchmarks.cpu.jobs import Job, site
 from benchmarks.cpu.race import SECONDS_PER_TURN, Result, race
 from benchmarks.cpu.rivals import AVX2, Kind, Rival
+from benchmarks.cpu.schedules import balances
 
 MAX_MEMORY_SHARE = 0.6
 MIN_ARENA_SAVING = 0.35
@@ -20,6 +21,8 @@ MIN_RATE_TOGETHER = 0.9
 MAX_SECONDS_TO_FIRST_STEP = {"cnn": 2.0}
 MAX_SECONDS_TO_PREDICT = 0.010
 PREDICTIONS = 200
+THREAD_COUNTS = (2, 8, 16, 64)
+MAX_CRITICAL_PATHS = {(name, 16): 0.1 for name in ("cnn", "resnet20", "transformer")}
 
 
 @dataclass
@@ -61,6 +64,22 @@ class Run:
             saving = 1 - plan.arena_bytes / apart
             shown = self._judged(f"{name}'s arena", f"{saving:.0%}", saving >= MIN_ARENA_SAVING)
             _row(name, case.batch_size, f"{apart / 1e6:,.0f}", f"{plan.arena_bytes / 1e6:,.0f}", shown)
+
+    def threads(self, names: Sequence[str]) -> None:
+        _head("Model", "Threads", "With work", "Barriers", "Within a team", "Busiest thread", "Critical path")
+        for name in names:
+            for threads, each in zip(THREAD_COUNTS, balances(CASES[name], THREAD_COUNTS), strict=True):
+                is_met = each.critical_path <= MAX_CRITICAL_PATHS.get((name, threads), 1)
+                path = self._judged(f"{name}'s critical path", f"{each.critical_path:.1%}", is_met)
+                _row(
+                    name,
+                    threads,
+                    each.threads,
+                    each.barriers,
+                    each.team_barriers,
+                    f"{each.busiest:.1%}",
+                    path,
+                )
 
     def pairs(self, names: Sequence[str]) -> None:
         """Starting up is left out: it uses one core, and so would flatter two jobs at once."""

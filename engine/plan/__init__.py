@@ -11,6 +11,7 @@ from engine.plan.launches import gather_launches, sink_out_of_loops
 from engine.plan.layout import choose_layouts, pack_operands
 from engine.plan.loops import merge_loops
 from engine.plan.matmul_calls import hand_over_products
+from engine.plan.overwriting import overwritten_inputs
 from engine.plan.pieces import run_in_pieces
 from engine.plan.preparation import split_off_preparation, weights_first
 from engine.plan.printing import describe
@@ -48,4 +49,5 @@ def _placed(kernels: list[Kernel], target: Target) -> Plan:
     kernels = split_reductions([merge_loops(kernel) for kernel in kernels], target)
     if target.is_gpu:
         return pack_arena(gather_launches(sort_scatters(fuse_rows(kernels))), may_overlap=True)
-    return pack_arena([[kernel] for kernel in kernels])
+    overwritten = overwritten_inputs(kernels, target.cache_elements) if target.cache_elements else {}
+    return pack_arena([[kernel] for kernel in kernels], overwritten=overwritten)

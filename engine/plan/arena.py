@@ -14,7 +14,13 @@ from engine.kernels.plan import Plan, aligned
 RESTING_LAUNCHES, MAX_RESTING_BYTES = 4, 2**24
 
 
-def pack_arena(launches: Sequence[Sequence[Kernel]], *, may_overlap: bool = False) -> Plan:
+def pack_arena(
+    launches: Sequence[Sequence[Kernel]],
+    *,
+    may_overlap: bool = False,
+    overwritten: Mapping[Buffer, Buffer] = {},
+) -> Plan:
+    """Returns the plan. `overwritten` gives, for some results in order, the input whose memory they take."""
     first: dict[Buffer, int] = {}
     last: dict[Buffer, int] = {}
     bodies: dict[Time | None, list[int]] = {}
@@ -39,7 +45,9 @@ def pack_arena(launches: Sequence[Sequence[Kernel]], *, may_overlap: bool = Fals
         for buffer in last.keys() - in_loops:
             if buffer.nbytes <= MAX_RESTING_BYTES:
                 last[buffer] += RESTING_LAUNCHES
-    lives = {buffer: (first[buffer], last[buffer]) for buffer in first}
+    for result, source in reversed([*overwritten.items()]):
+        last[source] = max(last[source], last[result])
+    lives = {buffer: (first[buffer], last[buffer]) for buffer in first if buffer not in overwritten}
     kernels = tuple(kernel for _, kernel in placed)
     scratch = {
         store.view.buffer
@@ -49,9 +57,12 @@ def pack_arena(launches: Sequence[Sequence[Kernel]], *, may_overlap: bool = Fals
     }
     early, scratch_bytes = _pack({b: life for b, life in lives.items() if b in scratch}, 0)
     late, arena_bytes = _pack({b: life for b, life in lives.items() if b not in scratch}, scratch_bytes)
+    offsets = early | late
+    for result, source in overwritten.items():
+        offsets[result] = offsets[source]
     starts = itertools.accumulate(map(len, launches), initial=0)
     ranges = tuple(itertools.starmap(range, itertools.pairwise(starts)))
-    return Plan(kernels, early | late, arena_bytes, ranges, scratch_bytes)
+    return Plan(kernels, offsets, arena_bytes, ranges, scratch_bytes)
 
 
 def _pack(lives: Mapping[Buffer, tuple[int, int]], base: int) -> tuple[dict[Buffer, int], int]:

@@ -183,7 +183,8 @@ def _tile_cycles(blocks: dict[Loop, int], rows: Sequence[Loop], vector: Loop, la
     ):
         vectors, height = -(-width // lanes), math.prod(extent for extent, _ in cuts)
         count = across * math.prod(times for _, times in cuts)
-        total += count * (max(height * vectors, FMAS_IN_FLIGHT) + (height + vectors) / 2 + 1)
+        # The rows' numbers mostly come from the nearest cache, and the vectors from the next.
+        total += count * (max(height * vectors, FMAS_IN_FLIGHT) + (height + 3 * vectors) / 2 + 1)
     return total
 
 

@@ -56,7 +56,7 @@ def _clamp(x: Expr, low: float, high: float) -> Expr:
 def _exp(x: Expr) -> Expr:
     """Returns eˣ as 2ⁿ⁻¹ · 2 exp(r), with |r| ≤ ln 2 / 2. It is within 2 units in the last place.
 
-    2ⁿ itself would overflow before the result does. Results under 1.7e-38, which are nearly denormal, are zero.
+    2ⁿ itself would overflow before the result does. A nearly denormal result, under 1.7e-38, is zero.
     """
     x, magic = _clamp(x, -87.5, 89), ROUNDING_MAGIC + 126
     rounded = x * (1 / math.log(2)) + magic

@@ -28,8 +28,21 @@ def plan(request):
 def test_buffers_that_live_at_once_never_overlap(plan):
     launches = [{b for number in launch for b in plan.kernels[number].buffers} for launch in plan.launches]
     uses = {buffer: [n for n, touched in enumerate(launches) if buffer in touched] for buffer in plan.offsets}
+
+    def handed_over(*pair):
+        """A kernel may write where it reads, as the last user of one buffer and the first of the other."""
+        old, new = sorted(pair, key=uses.get)
+        (number, *others), kernel = plan.launches[uses[new][0]], plan.kernels[plan.launches[uses[new][0]][0]]
+        read, written = ({v.address for v in kernel.views if v.buffer is each} for each in (old, new))
+        return (
+            not others
+            and uses[old][-1] == number
+            and read == written
+            and plan.offsets[old] == plan.offsets[new]
+        )
+
     for (a, start_a), (b, start_b) in itertools.combinations(plan.offsets.items(), 2):
-        if uses[a][0] <= uses[b][-1] and uses[b][0] <= uses[a][-1]:
+        if uses[a][0] <= uses[b][-1] and uses[b][0] <= uses[a][-1] and not handed_over(a, b):
             assert start_a + a.nbytes <= start_b or start_b + b.nbytes <= start_a
     assert max(start + buffer.nbytes for buffer, start in plan.offsets.items()) <= plan.arena_bytes
     assert plan.arena_bytes < 0.65 * sum(buffer.nbytes for buffer in plan.offsets)
