@@ -42,6 +42,7 @@ def balances(case: Case, thread_counts: Iterable[int]) -> list[Balance]:
                     worked[thread] += work
                     ends[thread] = max(before[team.start : team.stop]) + work
                     meetings[thread][len(team) < width] += width > 1
-        return Balance(width, *max(meetings, key=sum), max(worked) / sum(worked), max(ends) / sum(worked))
+        barriers, in_teams = max(meetings, key=sum)
+        return Balance(width, barriers, in_teams, max(worked) / sum(worked), max(ends) / sum(worked))
 
     return list(map(balance, thread_counts))

@@ -35,7 +35,8 @@ class CpuBackend(HostBackend):
 
     def ticks(self, runner: Runner) -> Array:
         assert isinstance(runner, _Loaded)
-        return np.sum([replay.ticks() for replay in runner.replays.values()], axis=0)
+        ticks: Array = np.sum([replay.ticks() for replay in runner.replays.values()], axis=0)
+        return ticks
 
 
 class _Loaded:

@@ -21,7 +21,9 @@ class ThreadTuner:
 
     def __init__(self, most: int, clock: Callable[[], float] = time.perf_counter) -> None:
         self._clock = clock
-        self._counts = [math.ceil(most / 2**halvings) for halvings in range((most - 1).bit_length() + 1)]
+        self._counts: list[int] = [
+            math.ceil(most / (1 << halvings)) for halvings in range((most - 1).bit_length() + 1)
+        ]
         self._trials = [deque[float](maxlen=TRIALS_KEPT) for _ in self._counts]
         self._place, self._seconds, self._due = 0, math.inf, -math.inf
 
