@@ -79,7 +79,8 @@ def race(api: Client, case: Case, checkpoint_id: int, dataset: Any, turns: int) 
     run = partial(run_peer, peer_for(api, checkpoint_id), case.data(case.network(), rows)[0])
     sizes = [size for size in PEER_BATCH_SIZES if size <= rows // 8]
     size = sizes[np.argmin(best_seconds([partial(run, rows // 8, size) for size in sizes], rounds=1))]
-    ours, theirs = best_seconds([evaluate, partial(run, rows, size)], turns)
+    rest = partial(time.sleep, 0.2)  # The peer's threads spin for a while after its last batch.
+    _, ours, theirs = best_seconds([rest, evaluate, partial(run, rows, size)], turns)
     return f"{rows:,} | {ours:.2f} s ({first:.2f} s) | {theirs:.2f} s ({size})", theirs / ours
 
 
