@@ -22,6 +22,8 @@ class LoopNest:
             buffer: function.let(f"load ptr, ptr {function.offset('%buffers', INT64, number)}")
             for number, buffer in enumerate(kernel.buffers)
         }
+        factors = kernel.contraction.args if kernel.contraction is not None else ()
+        self._operands = [node.view.address for node in factors if node.op == "load"]
         # Of the current tile, outermost first.
         self.starts: dict[Loop, str] = {kernel.time: "%time"} if kernel.time else {}
         self.extents: dict[Loop, int] = {}
@@ -48,13 +50,27 @@ class LoopNest:
         """Yields inside the code for a step of these reduced loops."""
         if not loops:
             yield
-        elif trip_count(loops) <= MAX_UNROLLED and self.tiling.vector not in loops:
+        elif (
+            trip_count(loops) <= MAX_UNROLLED
+            and self.tiling.vector not in loops
+            and not self._slides(loops[0])
+        ):
             for start in range(loops[0].size):
                 with self._at(loops[0], str(start), 1):
                     yield from self.steps(loops[1:])
         else:
             for _ in self.blocks(loops[0], self.tiling.lanes if loops[0] is self.tiling.vector else 1):
                 yield from self.steps(loops[1:])
+
+    def _slides(self, taps: Loop) -> bool:
+        """Returns whether a tile's next tap reads what the last did. Unrolled, those values would spill."""
+        return any(
+            0 < abs(address.step(taps)) < abs(step) * self.extents.get(loop, 1)
+            and address.step(taps) % step == 0
+            for address in self._operands
+            for loop, step in address.terms
+            if loop not in (taps, self.tiling.vector)
+        )
 
     @contextmanager
     def _at(self, loop: Loop, start: str, extent: int) -> Iterator[None]:
