@@ -34,6 +34,8 @@ _ONE_BLAS_THREAD = dict.fromkeys(
 )
 # On a core that they share, the server then gets three quarters of the time.
 YIELDING_NICENESS = 5
+# Imports make little garbage, and looking for it would take a tenth of a child's start.
+_CHILD_CODE = "import gc; gc.disable(); from app.background.process import run_child; run_child()"
 _PR_SET_PDEATHSIG = 1
 _KILLED = "was killed (SIGKILL), as happens when the machine runs out of memory"
 
@@ -122,7 +124,7 @@ class Child:
     def __init__(self, main: Callable[[Channel], None] = answer_calls, *, yields: bool = False) -> None:
         self._process = _STARTER.submit(
             subprocess.Popen,
-            [sys.executable, "-P", "-c", "from app.background.process import run_child; run_child()"],
+            [sys.executable, "-P", "-c", _CHILD_CODE],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, **_ONE_BLAS_THREAD, "PYTHONPATH": os.pathsep.join(sys.path)},
@@ -208,7 +210,10 @@ def run_child() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     channel = Channel()
     try:
-        channel.receive()(channel)
+        main = channel.receive()
+        gc.freeze()
+        gc.enable()
+        main(channel)
     except BrokenPipeError:
         pass
     except BaseException:

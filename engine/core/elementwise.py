@@ -15,7 +15,6 @@ from engine.kernels import expr
 from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import BOOL, DType, Shape, is_float
 from engine.kernels.expr import Expr
-from engine.kernels.index import grid
 from engine.plan import Program
 
 
@@ -57,8 +56,9 @@ class Elementwise(Op):
         return Spec(broadcast_shapes([spec.shape for spec in specs]), self.result_dtype(*specs))
 
     def lower(self, program: Program, *inputs: Buffer) -> Buffer:
-        index = grid(broadcast_shapes([buffer.shape for buffer in inputs]))
-        return program.compute(index, self.formula(*(load_broadcast(buffer, index) for buffer in inputs)))
+        index = program.shared_grid(broadcast_shapes([buffer.shape for buffer in inputs]))
+        operands = [program.scalars.get(buffer) or load_broadcast(buffer, index) for buffer in inputs]
+        return program.compute(index, self.formula(*operands))
 
     def gradient(self, node: Node, which: int, grad: Tensor) -> Tensor | None:
         partial = self.partial(which, grad, node.inputs, node.output())

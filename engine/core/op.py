@@ -95,7 +95,7 @@ class Const(Op):
 
     def lower(self, program: Program) -> Buffer:
         if self.value.ndim == 0:
-            return program.compute((), expr.const(self.value.item(), self.value.dtype))
+            return program.scalar(expr.const(self.value.item(), self.value.dtype))
         return program.constant(self.value)
 
 

@@ -37,6 +37,8 @@ class PlanCache:
         if len(plan.kernels) >= MIN_STORED_KERNELS and nodes <= MAX_STORED_NODES:
             object.__setattr__(plan, "key", key)
             if plan.preparation:
+                object.__setattr__(plan.preparation.plan, "key", f"preparation of {key}")
+            if plan.preparation:
                 object.__setattr__(plan.preparation.plan, "key", f"{key} preparation")
             write_value(key, template)
         return template

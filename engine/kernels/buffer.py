@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from engine.kernels.dtypes import DType, Shape
 from engine.kernels.index import Index, Loop, loops_of, weighted_sum
+from engine.kernels.lazy import lazy
 
 Order = tuple[int, ...]
 CACHE_LINE = 16  # elements
@@ -24,7 +24,7 @@ class Buffer:
     name: str = ""
     external: bool = False  # lives outside the arena: weights, data, inputs and outputs
 
-    @property
+    @lazy
     def size(self) -> int:
         return math.prod(self.shape)
 
@@ -66,11 +66,11 @@ class View:
     index: tuple[Index, ...]
     lookup_axis: int | None = None  # the axis along which a value read from memory picks the element
 
-    @cached_property
+    @lazy
     def loops(self) -> tuple[Loop, ...]:
         return loops_of(self.index)
 
-    @cached_property
+    @lazy
     def address(self) -> Index:
         if len(self.index) == 1:
             return self.index[0]
@@ -81,12 +81,12 @@ class View:
         assert self.lookup_axis is not None
         return self.buffer.strides[self.lookup_axis]
 
-    @property
+    @lazy
     def innermost(self) -> Loop | None:
         """Returns the loop that takes the smallest steps through memory."""
         return min(self.address.loops, key=lambda loop: abs(self.address.step(loop)), default=None)
 
-    @cached_property
+    @lazy
     def is_whole(self) -> bool:
         """Returns whether each axis has a loop of its own, so that the view visits every element once."""
         if self.lookup_axis is not None or len(self.loops) != sum(size > 1 for size in self.buffer.shape):
@@ -102,7 +102,7 @@ class View:
         return {own.loops[0]: index for own, index in zip(self.index, other.index, strict=True) if own.loops}
 
     def substitute(self, mapping: Mapping[Loop, Index]) -> View:
-        return View(self.buffer, tuple(index.substitute(mapping) for index in self.index), self.lookup_axis)
+        return View(self.buffer, tuple([each.substitute(mapping) for each in self.index]), self.lookup_axis)
 
 
 def scratch_view(loops: Sequence[Loop], dtype: DType, name: str) -> View:

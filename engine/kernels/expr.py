@@ -5,8 +5,10 @@ Equal expressions are one object, so sharing is found by identity and nothing is
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,11 @@ COMBINERS = {"sum": "add", "dot": "add", "greatest": "max", "least": "min"}
 COSTLY = frozenset({"exp", "log", "sqrt", "tanh", "erf", "sin", "cos", "atan", "fmod", "div"})
 
 _NO_LOOPS: frozenset[Loop] = frozenset()
-_interned: weakref.WeakValueDictionary[object, Expr] = weakref.WeakValueDictionary()
+# The loads of one kernel mostly have the same loops.
+_set_of = functools.lru_cache(256)(frozenset[Loop])
+# A `WeakValueDictionary` would run more Python for each node than all the rest of making it.
+_interned: dict[object, weakref.ref[Expr]] = {}
+_forget = _interned.pop
 
 
 class Expr:
@@ -37,21 +43,25 @@ class Expr:
     loops: frozenset[Loop]  # those that its value varies with
 
     def __new__(cls, op: str, args: tuple[Expr, ...], dtype: DType, detail: Any = None) -> Expr:
-        key = (op, args, dtype, repr(detail) if op == "const" else detail)
-        if (known := _interned.get(key)) is not None:
+        if op == "load":  # A view's own hash would run Python.
+            key: object = (args, dtype, detail.buffer, detail.index, detail.lookup_axis)
+        else:
+            key = (op, args, dtype, repr(detail) if op == "const" else detail)
+        if (held := _interned.get(key)) is not None and (known := held()) is not None:
             return known
-        self = super().__new__(cls)
+        self = object.__new__(cls)
         self.op, self.args, self.dtype, self.detail = op, args, dtype, detail
-        self.loops = args[0].loops if args else _NO_LOOPS
+        loops = args[0].loops if args else _NO_LOOPS
         for arg in args:
             # A set is larger than all the rest of a node, so most nodes share an argument's.
-            if not arg.loops <= self.loops:
-                self.loops = arg.loops if self.loops <= arg.loops else self.loops | arg.loops
+            if arg.loops is not loops and not arg.loops <= loops:
+                loops = arg.loops if loops <= arg.loops else loops | arg.loops
         if op in ("load", "index"):
-            self.loops |= frozenset(detail.loops)
+            loops = loops | _set_of(detail.loops) if args else _set_of(detail.loops)
         elif op in REDUCTIONS:
-            self.loops -= frozenset(detail)
-        _interned[key] = self
+            loops = loops.difference(detail)
+        self.loops = loops
+        _interned[key] = weakref.ref(self, MethodType(_forget, key))
         return self
 
     @property
@@ -119,8 +129,13 @@ Operand = Expr | float
 
 
 def const(value: float, dtype: DType) -> Expr:
+    return Expr("const", (), dtype, (_rounded if value else _rounded.__wrapped__)(value, dtype))
+
+
+@functools.lru_cache(1024, typed=True)  # It is not asked for a zero, as it cannot tell their signs apart.
+def _rounded(value: float, dtype: DType) -> Any:
     with np.errstate(over="ignore"):
-        return Expr("const", (), dtype, np.asarray(value).astype(dtype).item())
+        return np.asarray(value).astype(dtype).item()
 
 
 def position(index: Index, dtype: DType = INT32) -> Expr:
@@ -159,8 +174,8 @@ def clamped(where: Expr, size: int) -> Expr:
 
 def apply(op: str, *operands: Operand) -> Expr:
     args = _alike(operands)
-    if op == "mul" and any(_is_one(arg) for arg in args):
-        return args[1] if _is_one(args[0]) else args[0]
+    if op == "mul":
+        return _product(*args)
     return Expr(op, args, BOOL if op in COMPARISONS else args[0].dtype)
 
 
@@ -220,22 +235,27 @@ def _visit(nodes: Iterable[Expr], seen: dict[Expr, None]) -> None:
 
 def rewrite(
     roots: Sequence[Expr],
-    rule: Callable[[Expr], Expr] = lambda node: node,
+    rule: Callable[[Expr], Expr] | None = None,
     given: Mapping[Expr, Expr] | None = None,
 ) -> list[Expr]:
     """Rebuilds expressions from the leaves up. A node becomes what is `given` for it, or passes `rule`."""
     done = dict(given or {})
-    for node in walk(roots):
-        if node in done:
-            continue
-        args = tuple(map(done.__getitem__, node.args))
-        if args == node.args:
-            done[node] = rule(node)
-        elif node.op == "mul":
-            done[node] = rule(apply("mul", *args))
-        else:
-            done[node] = rule(Expr(node.op, args, node.dtype, node.detail))
+    for root in roots:
+        if root not in done:
+            _rewrite(root, rule, done)
     return [done[root] for root in roots]
+
+
+def _rewrite(node: Expr, rule: Callable[[Expr], Expr] | None, done: dict[Expr, Expr]) -> Expr:
+    result = node
+    if node.args:
+        rebuilt = []
+        for arg in node.args:
+            rebuilt.append(done.get(arg) or _rewrite(arg, rule, done))
+        if (args := tuple(rebuilt)) != node.args:
+            result = _product(*args) if node.op == "mul" else Expr(node.op, args, node.dtype, node.detail)
+    done[node] = result = rule(result) if rule else result
+    return result
 
 
 def substitute(
@@ -267,9 +287,13 @@ def fuse_multiply_add(node: Expr) -> Expr:
 
 
 def _alike(operands: Sequence[Operand]) -> tuple[Expr, ...]:
-    dtype = next(operand.dtype for operand in operands if isinstance(operand, Expr))
-    return tuple(operand if isinstance(operand, Expr) else const(operand, dtype) for operand in operands)
+    nodes = [operand for operand in operands if isinstance(operand, Expr)]
+    if len(nodes) < len(operands):
+        nodes = [each if isinstance(each, Expr) else const(each, nodes[0].dtype) for each in operands]
+    return tuple(nodes)
 
 
-def _is_one(node: Expr) -> bool:
-    return node.op == "const" and node.detail == 1
+def _product(left: Expr, right: Expr) -> Expr:
+    if left.op == "const" and left.detail == 1:
+        return right
+    return left if right.op == "const" and right.detail == 1 else Expr("mul", (left, right), left.dtype)

@@ -7,6 +7,7 @@ import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 _serials = itertools.count()
 
@@ -46,28 +47,30 @@ def renumber(loops: Iterable[Loop]) -> None:
 Terms = tuple[tuple[Loop, int], ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Index:
-    """`offset + Σ step · loop`."""
+class Index(NamedTuple):
+    """`offset + Σ step · loop`. It is a tuple so that hashing and comparing it runs no Python."""
 
     terms: Terms = ()
     offset: int = 0
 
-    def __add__(self, other: Index | int) -> Index:
+    def __add__(self, other: Index | int) -> Index:  # type: ignore[override]
         if isinstance(other, int):
             return Index(self.terms, self.offset + other)
         return Index(_collected(self.terms + other.terms), self.offset + other.offset)
 
-    def __mul__(self, factor: int) -> Index:
+    def __mul__(self, factor: int) -> Index:  # type: ignore[override]
         terms = tuple((loop, step * factor) for loop, step in self.terms) if factor else ()
         return Index(terms, self.offset * factor)
+
+    def __rmul__(self, factor: int) -> Index:  # type: ignore[override]
+        return self * factor  # A tuple's own would repeat it.
 
     def __sub__(self, other: Index | int) -> Index:
         return self + other * -1
 
     @property
     def loops(self) -> tuple[Loop, ...]:
-        return loops_of([self])
+        return tuple([loop for loop, _ in self.terms if not isinstance(loop, Time)])
 
     @property
     def bounds(self) -> tuple[int, int]:
@@ -117,7 +120,7 @@ def loops_of(indices: Iterable[Index]) -> tuple[Loop, ...]:
 
 
 def trip_count(loops: Iterable[Loop]) -> int:
-    return math.prod(loop.size for loop in loops)
+    return math.prod([loop.size for loop in loops])
 
 
 def ravel(indices: Sequence[Index], shape: Sequence[int]) -> Index:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 from engine.kernels import expr
@@ -12,6 +11,7 @@ from engine.kernels.buffer import Buffer, View
 from engine.kernels.dtypes import Precision
 from engine.kernels.expr import REDUCTIONS, Expr
 from engine.kernels.index import Index, Loop, RowGroups, Time, grid, trip_count
+from engine.kernels.lazy import lazy
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Kernel:
     time: Time | None = None  # neighbours that have the same one are the body of a loop
     library: Precision | None = None  # It is one call of a library, at this precision. Nothing fuses with it.
 
-    @property
+    @lazy
     def kind(self) -> Literal["contraction", "gather", "scatter", "map-reduce"]:
         if self.contraction is not None or self.library:
             return "contraction"
@@ -47,7 +47,7 @@ class Kernel:
 
     @property
     def places(self) -> bool:
-        return any(store.value.op == "place" for store in self.stores)
+        return "place" in [store.value.op for store in self.stores]
 
     @property
     def loops(self) -> tuple[Loop, ...]:
@@ -58,12 +58,12 @@ class Kernel:
     def row_groups(self) -> Loop | None:
         return next((loop for loop in self.loops if isinstance(loop, RowGroups)), None) if self.time else None
 
-    @cached_property
+    @lazy
     def rows(self) -> tuple[Loop, ...]:
         """Returns the loops that the kernel's reductions vary with."""
         return tuple(loop for loop in self.loops if any(loop in node.loops for node in self.reductions))
 
-    @cached_property
+    @lazy
     def columns(self) -> tuple[Loop, ...]:
         """Returns the loops along which a row's reductions are reused. A softmax also reduces over them."""
         return tuple(loop for loop in self.loops if loop not in self.rows)
@@ -81,26 +81,28 @@ class Kernel:
     def values(self) -> list[Expr]:
         return [store.value for store in self.stores]
 
-    @cached_property
+    @lazy
     def nodes(self) -> list[Expr]:
         return expr.walk(self.values)
 
-    @cached_property
+    @lazy
     def loads(self) -> list[Expr]:
         return [node for node in self.nodes if node.op == "load"]
 
-    @cached_property
+    @lazy
     def reductions(self) -> list[Expr]:
         """Returns the reductions, inner ones first. An inner one never varies with an outer one's loops."""
         return [node for node in self.nodes if node.op in REDUCTIONS]
 
-    @cached_property
+    @lazy
     def contraction(self) -> Expr | None:
         return next((node for node in self.reductions if node.op == "dot"), None)
 
-    @cached_property
+    @lazy
     def passes(self) -> list[list[Expr]]:
         """Returns the reductions in order, grouped where one run of their loops serves several."""
+        if len(self.reductions) < 2:
+            return [[node] for node in self.reductions]
         depth: dict[Expr, int] = {}
         for node in self.nodes:
             depth[node] = max((depth[arg] for arg in node.args), default=0) + (node.op in REDUCTIONS)
@@ -109,22 +111,22 @@ class Kernel:
             groups.setdefault((depth[node], frozenset(node.detail)), []).append(node)
         return list(groups.values())
 
-    @cached_property
+    @lazy
     def reads(self) -> tuple[Buffer, ...]:
-        return tuple(dict.fromkeys(node.view.buffer for node in self.loads))
+        return tuple({node.detail.buffer: None for node in self.loads})
 
-    @cached_property
+    @lazy
     def writes(self) -> tuple[Buffer, ...]:
-        return tuple(dict.fromkeys(store.view.buffer for store in self.stores))
+        return tuple({store.view.buffer: None for store in self.stores})
 
-    @property
+    @lazy
     def buffers(self) -> tuple[Buffer, ...]:
         """Returns the kernel's buffers, in the order of the compiled function's arguments."""
         return tuple(dict.fromkeys(self.writes + self.reads))
 
     @property
     def views(self) -> list[View]:
-        return [store.view for store in self.stores] + [node.view for node in self.loads]
+        return [store.view for store in self.stores] + [node.detail for node in self.loads]
 
     @property
     def copied(self) -> View | None:
@@ -147,17 +149,18 @@ class Kernel:
         return Kernel(tuple(stores), self.label, self.time, self.library)
 
     def rewrite(self, rule: Callable[[Expr], Expr]) -> Kernel:
-        return self._rebuilt(lambda view: view, expr.rewrite(self.values, rule))
+        return self._with_values(expr.rewrite(self.values, rule))
 
     def replace(self, replacements: Mapping[Expr, Expr]) -> Kernel:
-        return self._rebuilt(lambda view: view, expr.rewrite(self.values, given=replacements))
+        return self._with_values(expr.rewrite(self.values, given=replacements)) if replacements else self
 
     def substitute(
         self, mapping: Mapping[Loop, Index], change: Callable[[View], View] | None = None
     ) -> Kernel:
         """Returns the kernel with its loops replaced. For views, any `change` takes the mapping's place."""
         change = change or (lambda view: view.substitute(mapping))
-        return self._rebuilt(change, expr.substitute(self.values, mapping, change))
+        views = [change(store.view) for store in self.stores]
+        return self.with_stores(map(Store, views, expr.substitute(self.values, mapping, change)))
 
     def map_views(self, change: Callable[[View], View]) -> Kernel:
         return self.substitute({}, change)
@@ -166,6 +169,8 @@ class Kernel:
     def signature(self) -> Hashable:
         """Returns a key that is equal for kernels that differ only in which buffers and loops they have."""
         numbers: dict[object, int] = {each: n for n, each in enumerate((*self.nodes, *self.buffers))}
+
+        number = numbers.__getitem__
 
         def plain(detail: object) -> Hashable:
             if isinstance(detail, View):
@@ -180,11 +185,11 @@ class Kernel:
         return (
             *((buffer.size, buffer.dtype) for buffer in self.buffers),
             *((plain(store.view), numbers[store.value]) for store in self.stores),
-            *((n.op, n.dtype, plain(n.detail), *(numbers[arg] for arg in n.args)) for n in self.nodes),
+            *((n.op, n.dtype, n.detail is None or plain(n.detail), *map(number, n.args)) for n in self.nodes),
         )
 
-    def _rebuilt(self, change: Callable[[View], View], values: Iterable[Expr]) -> Kernel:
-        return self.with_stores(map(Store, (change(store.view) for store in self.stores), values))
+    def _with_values(self, values: Iterable[Expr]) -> Kernel:
+        return self.with_stores(map(Store, [store.view for store in self.stores], values))
 
 
 def copy_kernel(source: Buffer, destination: Buffer, label: str, time: Time | None = None) -> Kernel:

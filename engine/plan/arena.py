@@ -1,12 +1,14 @@
 """Packs buffers into one block of memory, by their lifetimes."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from engine.kernels.buffer import Buffer
 from engine.kernels.index import Pieces, Time
 from engine.kernels.kernel import Kernel
 from engine.kernels.plan import Plan, aligned
+from engine.kernels.spans import Spans
 
 # A launch that reuses a buffer's memory must wait for the buffer's readers. Where launches can overlap, small
 # buffers therefore rest for a few launches. Kernels on larger ones fill a GPU by themselves, and a loop's
@@ -67,13 +69,43 @@ def pack_arena(
 
 def _pack(lives: Mapping[Buffer, tuple[int, int]], base: int) -> tuple[dict[Buffer, int], int]:
     """Returns offsets and their end. Largest first, each takes the lowest that is free while it lives."""
-    spans: dict[Buffer, tuple[int, int]] = {}
+    offsets, end = dict[Buffer, int](), base
+    taken = _Occupancy(max((dies for _, dies in lives.values()), default=0) + 1)
     for buffer in sorted(lives, key=lambda buffer: -buffer.nbytes):
-        size, (born, dies), offset = aligned(buffer.nbytes), lives[buffer], base
-        for start, end in sorted(s for b, s in spans.items() if lives[b][0] <= dies and born <= lives[b][1]):
-            if start - offset >= size:
-                break
-            offset = max(offset, end)
-        spans[buffer] = (offset, offset + size)
-    offsets = {buffer: start for buffer, (start, _) in spans.items()}
-    return offsets, max((end for _, end in spans.values()), default=base)
+        size = aligned(buffer.nbytes)
+        offsets[buffer] = taken.claim(*lives[buffer], base, size) if size else base
+        end = max(end, offsets[buffer] + size)
+    return offsets, end
+
+
+class _Occupancy:
+    """Finds free memory with no look at each living buffer, of which a deep network has thousands.
+
+    Two lives overlap if one is under way at the other's birth. So each node of a segment tree over the places
+    holds the memory of the lives that cover it, and of those that are born within it.
+    """
+
+    def __init__(self, places: int) -> None:
+        self._first_leaf = 1 << (places - 1).bit_length()
+        self._covering: defaultdict[int, Spans] = defaultdict(Spans)
+        self._born: defaultdict[int, Spans] = defaultdict(Spans)
+
+    def claim(self, born: int, dies: int, offset: int, size: int) -> int:
+        """Takes the lowest memory from `offset` on that is free from `born` to `dies`, and returns it."""
+        low, high, covered = self._first_leaf + born, self._first_leaf + dies + 1, list[int]()
+        around_birth = [low >> level for level in range(low.bit_length())]
+        while low < high:
+            covered += [node for node, is_odd in ((low, low % 2), (high - 1, high % 2)) if is_odd]
+            low, high = (low + 1) // 2, high // 2
+        others = [*filter(None, [*map(self._covering.get, around_birth), *map(self._born.get, covered)])]
+        place = 0
+        while place < len(others):
+            if end := others[place].end_of_overlap(offset, offset + size):
+                # What was in the way once is the likeliest to be so again.
+                others.insert(0, others.pop(place))
+                offset, place = end, 0
+            else:
+                place += 1
+        for spans in (*map(self._covering.__getitem__, covered), *map(self._born.__getitem__, around_birth)):
+            spans.add(offset, offset + size)
+        return offset

@@ -6,7 +6,7 @@ from engine.kernels import expr
 from engine.kernels.buffer import Buffer, View
 from engine.kernels.expr import COSTLY, Expr
 from engine.kernels.index import Index, Loop, trip_count
-from engine.kernels.kernel import Kernel
+from engine.kernels.kernel import Kernel, Store
 from engine.plan.sequence import KernelSequence
 
 MAX_NODES = 96  # in one kernel; it bounds compile time and register pressure
@@ -79,10 +79,7 @@ class _Fusion(KernelSequence):
             if _worth_inlining(producer, list(consumers.values()), self._is_cheap(producer), is_gpu):
                 self.remove(place)
                 for other, consumer in consumers.items():
-                    formulas = {
-                        use: expr.substitute([store.value], store.view.onto(use.view))[0]
-                        for use in _loads_of(consumer, buffer)
-                    }
+                    formulas = {use: _read_through(store, use.view) for use in _loads_of(consumer, buffer)}
                     self.put(other, consumer.replace(formulas))
         return self.in_order()
 
@@ -93,9 +90,10 @@ class _Fusion(KernelSequence):
             if not _is_plain_reduction(kernel):
                 continue
             ready = self.last_writer(kernel.reads, place)
-            earlier = {
-                other for buffer in kernel.reads for other in self.readers[buffer] if ready < other < place
-            }
+            # Not what it only broadcasts, such as a scale, which thousands of other sums may read too.
+            reduced = kernel.reductions[0].detail
+            summed = [node.view.buffer for node in kernel.loads if node.loops.issuperset(reduced)]
+            earlier = {other for buffer in summed for other in self.readers[buffer] if ready < other < place}
             for other in sorted(earlier):
                 if (joined := _join(self.kernels[other], kernel)) is not None:
                     self.remove(place)
@@ -145,8 +143,15 @@ class _Fusion(KernelSequence):
         return all(buffer.external or len(self.readers[buffer]) > 1 for buffer in large)
 
 
+def _read_through(store: Store, view: View) -> Expr:
+    """Returns the formula of the element that another view picks of a whole store."""
+    if view.index == store.view.index:
+        return store.value
+    return expr.substitute([store.value], store.view.onto(view))[0]
+
+
 def _loads_of(kernel: Kernel, buffer: Buffer) -> list[Expr]:
-    return [node for node in kernel.loads if node.view.buffer is buffer]
+    return [node for node in kernel.loads if node.detail.buffer is buffer]
 
 
 def _worth_inlining(producer: Kernel, consumers: Sequence[Kernel], is_cheap: bool, is_gpu: bool) -> bool:

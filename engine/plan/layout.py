@@ -1,5 +1,6 @@
 """Chooses the order of each buffer's axes in memory."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -18,20 +19,27 @@ def choose_layouts(kernels: Sequence[Kernel]) -> None:
     followers = [kernel for kernel in kernels if kernel.kind != "contraction"]
     for kernel in followers:
         for store in kernel.stores:
-            for node in kernel.loads:
-                _follow(store.view, node.view)
+            _follow(store.view, kernel)
     for kernel in reversed(followers):
         for node in kernel.loads:
-            _follow(node.view, kernel.stores[0].view)
+            _follow_view(node.view, kernel.stores[0].view)
     for kernel in kernels:
         for store in kernel.stores:
-            for node in kernel.loads if kernel.kind != "contraction" else ():
-                _follow(store.view, node.view)
+            if store.view.buffer.order is None and kernel.kind != "contraction":
+                _follow(store.view, kernel)
             if store.view.buffer.order is None:
                 store.view.buffer.order = row_major(len(store.view.buffer.shape))
 
 
-def _follow(view: View, leader: View) -> None:
+def _follow(view: View, kernel: Kernel) -> None:
+    """Gives a view's buffer the order of the first of a kernel's loads that has one to suit it."""
+    for node in kernel.loads:
+        if view.buffer.order is not None:
+            return
+        _follow_view(view, node.view)
+
+
+def _follow_view(view: View, leader: View) -> None:
     if view.buffer.order is None and leader.buffer.order is not None:
         view.buffer.order = _order_like(view, leader, leader.buffer.order)
 
@@ -58,7 +66,8 @@ def pack_operands(kernels: Sequence[Kernel]) -> list[Kernel]:
     written = {buffer: kernel.time for kernel in kernels for buffer in kernel.writes}
 
     def before_loop_of(reader: Kernel) -> int:
-        return len(result) - sum(kernel.time is reader.time for kernel in result)
+        body = itertools.takewhile(lambda kernel: kernel.time is reader.time, reversed(result))
+        return len(result) - len(list(body))
 
     def turned(view: View, axis: int, reader: Kernel) -> View:
         source = view.buffer

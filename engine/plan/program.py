@@ -1,5 +1,6 @@
 """Collects the kernels that ops lower to, before any planning."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
@@ -20,10 +21,14 @@ class Program:
         self.results: dict[Buffer, Buffer] = {}  # an external buffer, and the value that it ends with
         self.feeds: set[Buffer] = set()  # external buffers that hold other values in each run
         self.constants: dict[Buffer, Array] = {}
+        self.scalars: dict[Buffer, Expr] = {}  # the values of buffers that hold one known number
         self.label = ""
         self.time: Time | None = None
         self.shared: dict[object, Buffer] = {}  # helper values that several ops need, such as a padded input
         self.calls: dict[Buffer, Kernel] = {}  # the library's call behind a value, which its gradient follows
+
+        # Maps of one shape have the same loops, so fusing them has nothing to substitute.
+        self.shared_grid = functools.cache(grid)
 
     def buffer(self, shape: Shape, dtype: DType, order: Order | None = None) -> Buffer:
         return Buffer(shape, dtype, order, self.label)
@@ -31,6 +36,10 @@ class Program:
     def constant(self, array: Array) -> Buffer:
         buffer = Buffer(array.shape, array.dtype, row_major(array.ndim), self.label, external=True)
         self.constants[buffer] = array
+        return buffer
+
+    def scalar(self, value: Expr) -> Buffer:
+        self.scalars[buffer := self.compute((), value)] = value
         return buffer
 
     def write(self, *stores: tuple[Buffer, Sequence[Index], Expr]) -> None:

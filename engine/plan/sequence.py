@@ -40,8 +40,9 @@ class KernelSequence:
 
     def remove(self, place: int) -> None:
         kernel = self.kernels.pop(place)
-        for buffer in kernel.buffers:
+        for buffer in kernel.reads:
             self.readers[buffer].discard(place)
+        for buffer in kernel.writes:
             self.writers[buffer].discard(place)
 
     def in_order(self) -> list[Kernel]:

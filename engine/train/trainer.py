@@ -9,6 +9,7 @@ import numpy as np
 
 from engine.backends import open_backend
 from engine.backends.base import Backend
+from engine.collector import collector_paused
 from engine.core.session import Compiled, Planned, Session
 from engine.core.tensor import Tensor
 from engine.core.variable import CopyOrder, Variable
@@ -341,6 +342,7 @@ class Trainer:
         """Returns by the size of a batch the rows that this trainer takes of it, where that is not all."""
         return {}
 
+    @collector_paused()
     def _assignments(self, shape: BatchShape, batch_size: int) -> list[Tensor]:
         self._set_training_modes()
         return self._graph.trace(self._seed, shape, batch_size).assignments

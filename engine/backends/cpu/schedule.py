@@ -1,6 +1,5 @@
 """Divides a plan among threads. Where they must meet follows from the memory that each kernel touches."""
 
-import bisect
 import functools
 import itertools
 import math
@@ -13,6 +12,7 @@ from engine.kernels.buffer import Buffer
 from engine.kernels.index import Pieces
 from engine.kernels.kernel import Kernel
 from engine.kernels.plan import Plan
+from engine.kernels.spans import Spans
 
 # These are in instructions, as a tiling's cost is.
 MIN_SHARE = 20_000  # Less takes longer to hand over, with its data, than to run.
@@ -193,22 +193,15 @@ class _Touched:
 
     def __init__(self) -> None:
         self._seen: set[_Footprint] = set()
-        # Each lists the starts and the ends of its stretches of memory, in order.
-        self._used: list[int] = []
-        self._written: list[int] = []
+        self._used, self._written = Spans(), Spans()
 
     def add(self, footprint: _Footprint) -> None:
         if footprint not in self._seen:
             self._seen.add(footprint)
-            for edges, spans in (
-                (self._used, footprint.reads + footprint.writes),
-                (self._written, footprint.writes),
-            ):
-                for span in spans:
-                    low, high = bisect.bisect_left(edges, span.start), bisect.bisect_right(edges, span.stop)
-                    edges[low:high] = [
-                        edge for edge, at in ((span.start, low), (span.stop, high)) if at % 2 == 0
-                    ]
+            for span in footprint.reads + footprint.writes:
+                self._used.add(span.start, span.stop)
+            for span in footprint.writes:
+                self._written.add(span.start, span.stop)
 
     def conflicts(self, footprint: _Footprint) -> bool:
         return bool(self._seen) and (
@@ -216,9 +209,5 @@ class _Touched:
         )
 
 
-def _overlaps(edges: Sequence[int], spans: Iterable[range]) -> bool:
-    for span in spans:
-        place = bisect.bisect_right(edges, span.start)
-        if place % 2 or (place < len(edges) and edges[place] < span.stop):
-            return True
-    return False
+def _overlaps(held: Spans, spans: Iterable[range]) -> bool:
+    return any(held.end_of_overlap(span.start, span.stop) for span in spans)
