@@ -66,6 +66,7 @@ def evaluate(
             progress(float(part.start + rows[-1] + 1) / len(samples))
         outputs = {name: np.concatenate([each[name] for each in runs]) for name in writers}
         targets = {name: np.asarray(each) for name, each in examples.targets.items()}
+        del examples  # The next part's inputs can then take its memory, which is quicker than fresh pages.
         summaries = accumulator.add(outputs, targets, some)
         naive_summaries = naive.add(baseline_outputs(preprocessing, objective, some), targets, some)
         for name, target in preprocessing.targets.items():
