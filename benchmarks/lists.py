@@ -14,6 +14,7 @@ import typer
 from benchmarks.serving import served
 from tests.support.client import Client
 from tests.support.data import blobs, noisy_model, npz
+from tests.support.server import Server
 
 MAX_RATIO = 1.5
 ROUTES = (
@@ -53,6 +54,12 @@ def copy_rows(database: sqlite3.Connection, table: str, key: str, count: int, **
 
 def stocked(stack: ExitStack, jobs: int) -> Client:
     server, api = stack.enter_context(served())
+    stock(server, api, jobs)
+    return api
+
+
+def stock(server: Server, api: Client, jobs: int) -> None:
+    """Fills an empty server with so many jobs."""
     dataset = api.dataset(npz(**blobs(100)))
     job = api.train(api.model(noisy_model()), dataset, "y", epochs=1)
     api.evaluated(api.queue_evaluation(job["last_checkpoint_id"], dataset))
@@ -68,7 +75,6 @@ def stocked(stack: ExitStack, jobs: int) -> Client:
         copy_rows(database, "evaluations", "id", jobs, **owners, job_id="n", checkpoint_id="n")
         for table in ("metrics", "log"):
             copy_rows(database, table, "job_id", jobs)
-    return api
 
 
 def milliseconds(api: Client, route: str, jobs: int) -> float:
