@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from app.common.schema import parse_json
 from app.errors import Refusal
 from engine.document import templates
 from engine.errors import suggest
@@ -20,6 +19,8 @@ def read_model(name: str) -> dict[str, Any]:
 
 
 def read_object(path: Path) -> dict[str, Any]:
+    from app.common.schema import parse_json  # Commands that read no JSON need not wait for pydantic.
+
     try:
         found = parse_json(path.read_text("utf-8-sig").encode())
     except UnicodeDecodeError as error:

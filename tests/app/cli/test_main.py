@@ -97,3 +97,8 @@ def test_train_takes_a_template_and_several_files(tmp_path):
     assert ended.returncode == 0, ended.stderr
     assert "Epoch 2:" in ended.stdout
     assert safetensors.numpy.load_file(tmp_path / "m.safetensors")["head.bias"].shape == (2,)
+
+
+def test_a_command_starts_without_the_libraries_that_only_others_need():
+    code = "import sys, app.cli.main; sys.exit(bool({'sqlalchemy', 'pydantic', 'duckdb'} & {*sys.modules}))"
+    subprocess.run([sys.executable, "-c", code], check=True)
