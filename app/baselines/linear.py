@@ -17,6 +17,7 @@ _MAX_TERMS = 12_000_000  # in memory at once
 _SECONDS_PER_TERM, _SECONDS_PER_TERM_AND_OUTPUT = 1.5e-6, 3e-8
 _MIN_ROWS = 1000
 _INVERSE_PENALTY = 10.0
+_TOLERANCE = 0.1  # liblinear's own default for the dual problem. scikit-learn's suits the primal one.
 
 
 def affordable_rows(columns: Sequence[Column], rows: Rows, fits: int, seconds: float) -> int:
@@ -38,7 +39,9 @@ class Linear:
         count = truth.max() + 1
         weights, biases = np.zeros((self._features.shape[1], count), np.float32), np.zeros(count)
         for place in range(count) if count > 2 else [1]:
-            model = LogisticRegression(C=_INVERSE_PENALTY, solver="liblinear", dual=True, random_state=0)
+            model = LogisticRegression(
+                C=_INVERSE_PENALTY, solver="liblinear", dual=True, tol=_TOLERANCE, random_state=0
+            )
             model.fit(self._features, truth == place)
             weights[:, place], biases[place] = model.coef_[0], model.intercept_[0]
         return lambda features: features.astype(np.float32) @ weights + biases

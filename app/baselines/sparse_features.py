@@ -7,15 +7,17 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from app.data.dataset import Column, Rows
 
 _MAX_CHARACTERS = 5000  # of a text
 _SHORT_TEXT = 300  # characters. Pieces of words help the most in short texts, and cost the most in long ones.
 _PIECES_PER_CHARACTER, _WORDS_PER_CHARACTER = 3.0, 0.35
-_HASHES = 1 << 18
-_WORDS = {"token_pattern": r"\w+|[^\w\s]", "ngram_range": (1, 2)}
-_PIECES = {"analyzer": "char_wb", "ngram_range": (2, 4)}
+# Hashed, so that a new text's unknown words count toward its length, as rare ones do in training.
+_hashing = partial(HashingVectorizer, n_features=1 << 18, alternate_sign=False, norm=None)
+_WORDS = _hashing(token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2))
+_PIECES = _hashing(analyzer="char_wb", ngram_range=(2, 4))
 
 Encode = Callable[[Rows], sparse.csr_array]
 
@@ -36,17 +38,29 @@ def fit_sparse(columns: Sequence[Column], rows: Rows) -> tuple[sparse.csr_array,
         if column.type != "text":
             fitted.append((_one_hot(column, rows), partial(_one_hot, column)))
             continue
-        for terms in (_WORDS, _PIECES) if _mean_length(column, rows) <= _SHORT_TEXT else (_WORDS,):
-            # Hashed, so that a new text's unknown words count toward its length, as rare ones do in training.
-            counter = HashingVectorizer(n_features=_HASHES, alternate_sign=False, norm=None, **terms)
-            pipeline = make_pipeline(counter, TfidfTransformer(sublinear_tf=True))
+        is_short = _mean_length(column, rows) <= _SHORT_TEXT
+        for count in (_WORDS.transform, count_pieces) if is_short else (_WORDS.transform,):
+            pipeline = make_pipeline(FunctionTransformer(count), TfidfTransformer(sublinear_tf=True))
             fitted.append((pipeline.fit_transform(_texts(column, rows)), partial(_tf_idf, pipeline, column)))
     matrices, encoders = zip(*fitted, strict=True)
     features = sparse.hstack(matrices, "csr")
-    used = np.union1d(features.indices, [0])  # One is kept even if no text has a word.
+    is_used = np.zeros(features.shape[1], bool)
+    is_used[features.indices] = is_used[0] = True  # One is kept even if no text has a word.
+    used = np.flatnonzero(is_used)
     return _only(features, used), lambda others: _only(
         sparse.hstack([each(others) for each in encoders], "csr"), used
     )
+
+
+def count_pieces(texts: Sequence[str]) -> sparse.csr_array:
+    """Returns how often each text has each piece of a word. Each different word is cut up only once."""
+    numbers, words = {"": 0}, [text.split() for text in texts]
+    places = [numbers.setdefault(word, len(numbers)) for each in words for word in each]
+    starts = np.cumsum([0, *map(len, words)])
+    counts = sparse.csr_array(
+        (np.ones(len(places)), np.array(places, int), starts), (len(texts), len(numbers))
+    )
+    return counts @ _PIECES.transform(numbers)
 
 
 def _only(features: sparse.csr_array, used: Rows) -> sparse.csr_array:

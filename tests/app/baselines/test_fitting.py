@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from sklearn import metrics
+from sklearn.feature_extraction.text import HashingVectorizer
 
 from app.baselines.comparison import compare
 from app.baselines.problem import Problem
+from app.baselines.sparse_features import count_pieces
 from app.data.dataset import Column
 from app.errors import Refusal
 from app.jobs.resolve import resolve
@@ -125,3 +127,11 @@ def test_each_head_is_compared_by_the_monitor_or_its_usual_score(solved):
         ("val_kind.auc", "network", False),
         ("val_price.rmse", "baseline", True),
     ]
+
+
+@pytest.mark.parametrize("written", [["", " "], ["A a\tan  a\u00a0ΛΩΣ İz", "", "漢字 an, an\nbanana"]])
+def test_pieces_counted_by_word_are_scikit_learns(written):
+    theirs = HashingVectorizer(
+        analyzer="char_wb", ngram_range=(2, 4), n_features=1 << 18, alternate_sign=False, norm=None
+    )
+    assert (count_pieces(written) != theirs.transform(written)).nnz == 0
