@@ -82,7 +82,10 @@ def project(vectors: Vectors) -> Floats:
     points = _in_one_space(vectors)
     if len(points) >= _MIN_POINTS_FOR_TSNE and points.any():
         perplexity = min(30, (len(points) - 1) / 3)
-        points = TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(points)
+        # From principal components, neighbours are kept as well without a first phase of exaggeration, and
+        # with far points summed coarsely, in a third of the time.
+        tsne = TSNE(perplexity=perplexity, early_exaggeration=1, max_iter=250, angle=0.8, random_state=0)
+        points = tsne.fit_transform(points)
     return np.asarray(minmax_scale(points[:, :2]), np.float64)
 
 
