@@ -17,6 +17,7 @@ from app.learning.input_encoder import InputEncoder
 from app.learning.input_kinds import columns_by_type, in_earlier_order, takes_columns_by_type
 from app.learning.labelled_data import LabelledData
 from app.learning.lineage import Lineage, input_columns
+from app.learning.order_cache import keeping_orders
 from app.learning.preprocessing import Preprocessing
 from app.learning.spec import JobData
 from app.learning.splits import Holdout
@@ -45,6 +46,7 @@ class _FittedInputs:
     column_warnings: list[str]
 
 
+@keeping_orders()
 def fit(
     dataset: Dataset,
     spec: JobData,

@@ -63,7 +63,7 @@ class LabelledData:
             if missing := len(rows) - len(timed):
                 names = " or ".join(f"`{cell.column}`" for cell in timeline.time_cells)
                 found.append(f"Rows with no {names} are left out: {missing:,} of {len(rows):,}.")
-            if copies := len(np.setdiff1d(timed, timeline.ordered(dataset).rows)):
+            if copies := np.count_nonzero(~np.isin(timed, timeline.ordered(dataset).rows)):
                 found.append(
                     f"Rows that repeat another in every cell are left out: {copies:,} of {len(rows):,}."
                 )

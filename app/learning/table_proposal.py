@@ -23,6 +23,7 @@ _MIN_ROWS_PER_FOLD = 5
 _MIN_TIMES_PER_FOLD = 10  # Each fold takes one at least, and the first member learns from none of them.
 _MIN_FOLDS = 3  # Of two, each member would learn from only half of the rows.
 _MAX_EMBEDDED_VALUES = 512  # The first layer's cost grows with them.
+_FIRST_ROWS = 1000
 _LARGE_TABLE = 100_000
 _AVERAGED_SHARE = 0.1  # of the steps
 _PATIENT_SHARE = 0.4  # of the epochs. Clean data gains again late, when the rate falls.
@@ -81,14 +82,17 @@ def propose_for_table(draft: "JobDraft", columns: list[Column]) -> None:
     draft.graph["args"] |= {"embedding_dim": size, "bins": 8 * size}
     _keep_branches(draft.graph, set(kinds))
     names = {layer["name"] for layer in draft.graph["layers"]}
-    draft.job |= _schedule(draft.rows, _possible_folds(draft, columns), budget)
+    draft.job |= _schedule(draft.rows, _possible_folds(draft, columns, budget.folds), budget)
     draft.job["param_groups"] = {path: group for path, group in _PARAM_GROUPS.items() if path in names}
     if folds := draft.job.get("folds"):
         draft.reasons.insert(1, f"{folds} copies each hold out other rows, and their answers are averaged.")
 
 
-def _possible_folds(draft: "JobDraft", columns: list[Column]) -> int:
-    """Returns how many folds the labelled rows can fill. Copies of a row stay together, as does a time."""
+def _possible_folds(draft: "JobDraft", columns: list[Column], wanted: int) -> int:
+    """Returns how many folds the labelled rows can fill, or at least those `wanted`.
+
+    Copies of a row stay together, as does a time.
+    """
     dataset, target = draft.dataset, draft.data["target"]
     rows = dataset.rows("train" if "train" in dataset.splits else None)
     rows = rows[dataset[target if isinstance(target, str) else target[0]].present(rows)]
@@ -96,7 +100,11 @@ def _possible_folds(draft: "JobDraft", columns: list[Column]) -> int:
         return int(group_numbers(dataset[group], rows).max()) + 1
     if time := draft.data.get("time"):
         return len(np.unique(whole_time(dataset, time).values[rows])) // _MIN_TIMES_PER_FOLD
-    return min(len(rows) // _MIN_ROWS_PER_FOLD, len(distinct(row_keys(columns)[rows])))
+    # The first rows nearly always differ enough, which spares hashing the rest.
+    different = len(distinct(row_keys([each.take(rows[:_FIRST_ROWS]) for each in columns])))
+    if different < wanted:
+        different = len(distinct(row_keys(columns)[rows]))
+    return min(len(rows) // _MIN_ROWS_PER_FOLD, different)
 
 
 def _schedule(rows: int, possible_folds: int, budget: _Budget) -> Json:

@@ -13,6 +13,7 @@ from app.learning.calendar_choice import fit_calendars
 from app.learning.calendars import Calendar
 from app.learning.features.base import CellSpec
 from app.learning.forecasts.gaps import is_regular, with_gaps
+from app.learning.order_cache import kept_order
 from app.learning.ordering import in_order, repeats, unfolded, without_copies
 from app.learning.samples import NO_ROW, Flags, Samples, TimeSteps
 from app.learning.time_of_day import TimeOfDay
@@ -149,6 +150,10 @@ class Timeline:
 
     def ordered(self, dataset: Dataset) -> TimeSteps:
         """Returns the steps, even if rows that differ share a time."""
+        key = (self.time, self.series, self.time_of_day, self.date_parts, bool(self.targets))
+        return kept_order(dataset, key, lambda: self._ordered(dataset))
+
+    def _ordered(self, dataset: Dataset) -> TimeSteps:
         rows, series = dataset.rows(), self.series_of(dataset).astype(np.int32)
         if self.time is None:  # Counted back from each series' end, so that all have a latest period.
             steps = in_order(TimeSteps(rows, series, rows.astype(float), rows.astype(float)))

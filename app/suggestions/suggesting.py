@@ -15,6 +15,7 @@ from app.jobs.resolve import FitCache, ResolvedJob, resolve
 from app.jobs.spec import JobSettings
 from app.learning.draft import JobDraft, Json
 from app.learning.effort import Effort
+from app.learning.order_cache import keeping_orders
 from app.learning.preprocessing import Preprocessing
 from app.learning.spec import ColumnNames, JobData, StepCount, TaskSpec, listed
 from app.learning.task_inference import columns_of, task_of
@@ -75,6 +76,7 @@ class Suggestion:
     recommended: Recommendation | None
 
 
+@keeping_orders()
 def suggestion_for(
     dataset: Dataset,
     request: SuggestionRequest,
