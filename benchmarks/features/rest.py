@@ -129,9 +129,9 @@ for _name, _route in (("worst-rows", "rows"), ("map", "map"), ("neighbours", "ro
     FEATURES.add(ROWS, name=_name)(partial(_reading_evaluation, _route))
 
 
-@FEATURES.add(2, "trials")
+@FEATURES.add(1, "trials")
 def sweep(shop: Workshop, trials: int) -> Work:
-    """The table is small, so that the time is the sweep's own."""
+    """Returns a sweep on a small table, so that the time is the sweep's own."""
     dataset = shop.api.dataset(made_data.table(shop.folder / "small.parquet", 1000))
     job = shop.table_request | {"data": {"dataset_id": dataset["id"], "target": "bought"}}
     space = {"optimizer.lr": {"low": 1e-4, "high": 0.1, "log": True}}
@@ -144,6 +144,17 @@ def _downloading(kind: str, shop: Workshop, _: int) -> Work:
 
 for _kind in ("safetensors", "npz", "onnx", "pytorch"):
     FEATURES.add(WEIGHTS, "weights", f"download-{_kind}")(partial(_downloading, _kind))
+
+
+@FEATURES.add(1, "blocks")
+def download_transformers(shop: Workshop, blocks: int) -> Work:
+    from tests.support.transformer_files import save_tiny  # Only this feature needs PyTorch.
+
+    sizes = {"hidden_size": 384, "intermediate_size": 1536, "num_hidden_layers": blocks}
+    save_tiny(folder := shop.folder / "bert", "bert", **sizes)
+    files = [("file", (each.name, each.read_bytes())) for each in folder.iterdir()]
+    checkpoint = shop.api.create("/models/import", files=files)["checkpoint"]
+    return partial(shop.api.download, checkpoint["id"], format="transformers")
 
 
 @FEATURES.add(WEIGHTS, "weights")

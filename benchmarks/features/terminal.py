@@ -39,7 +39,7 @@ def profile(shop: Workshop, _: int) -> Work:
     return command("profile", "table-mlp")
 
 
-@FEATURES.add(ROWS // 3)
+@FEATURES.add(ROWS // 4)
 def train(shop: Workshop, rows: int) -> Work:
     data, out = made_data.table(shop.folder / "train.parquet", rows), shop.folder / "trained.safetensors"
     return command("train", "table-mlp", data, "--target", "bought", "--epochs", 1, "--out", out)
@@ -47,7 +47,7 @@ def train(shop: Workshop, rows: int) -> Work:
 
 @FEATURES.add(JOBS, "jobs")
 def serve(shop: Workshop, _: int) -> Work:
-    """The time runs until the first reply."""
+    """Returns the work of starting a server and getting its first reply."""
     server = shop.crowded
     server.stop()
 

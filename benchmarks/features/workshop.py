@@ -18,7 +18,7 @@ from tests.support.server import Server
 Json = dict[str, Any]
 Work = Callable[[], object]
 
-ROWS, TEXTS, IMAGES, WEIGHTS, JOBS = 30_000, 5000, 300, 2_000_000, 300
+ROWS, TEXTS, IMAGES, WEIGHTS, JOBS = 20_000, 3000, 300, 2_000_000, 300
 _WIDTH = 500
 
 
