@@ -44,6 +44,7 @@ class _Scopes:
 # Context variables, so that each thread and task has its own.
 _default: ContextVar[Graph | None] = ContextVar("default_graph", default=None)
 _scopes: ContextVar[Mapping[Graph, _Scopes] | None] = ContextVar("graph_scopes", default=None)
+_OUTERMOST = _Scopes()
 
 
 class TextFormat(Protocol):
@@ -122,7 +123,7 @@ class Graph:
 
     @property
     def _open(self) -> _Scopes:
-        return (_scopes.get() or {}).get(self) or _Scopes()
+        return (_scopes.get() or {}).get(self) or _OUTERMOST
 
     @contextmanager
     def _within(self, **changes: Any) -> Iterator[None]:

@@ -50,19 +50,25 @@ def structure_of(
 def _plain(value: object) -> object:
     """Returns what has the same `repr` for equal attributes of ops, in any process, and for no others."""
     match value:
+        case Op():
+            return _plain_fields(value)
         case None | int() | float() | str():
             return value
         case tuple() | list():
             return tuple(map(_plain, value))
-        case Body():
-            return "body", structure_of(value.outputs, value.inputs)[0]
         case np.dtype():
             return "dtype", value.str
         case np.ndarray() | np.generic():
             return "array", value.shape, value.dtype.str, hashlib.sha256(value.tobytes()).hexdigest()
+        case Body():
+            return "body", structure_of(value.outputs, value.inputs)[0]
         case frozenset():
             return sorted(repr(_plain(each)) for each in value)
-    if not (is_dataclass(value) or isinstance(value, Op)):
+    if not is_dataclass(value):
         raise Unstorable(type(value).__name__)
+    return _plain_fields(value)
+
+
+def _plain_fields(value: object) -> object:
     names = [field.name for field in fields(value)] if is_dataclass(value) else vars(value)
-    return class_name(type(value)), *((name, _plain(getattr(value, name))) for name in names)
+    return class_name(type(value)), [(name, _plain(getattr(value, name))) for name in names]

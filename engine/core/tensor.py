@@ -47,9 +47,7 @@ class Node:
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:
-        return tuple(
-            source if isinstance(source, Tensor) else source[0].output(source[1]) for source in self._sources
-        )
+        return tuple([each[0].output(each[1]) if isinstance(each, tuple) else each for each in self._sources])
 
     def replace_inputs(self, replacements: Mapping[Tensor, Tensor]) -> None:
         """Makes the node read other tensors, which must have the same specs and be made before it."""

@@ -169,27 +169,35 @@ class Kernel:
     def signature(self) -> Hashable:
         """Returns a key that is equal for kernels that differ only in which buffers and loops they have."""
         numbers: dict[object, int] = {each: n for n, each in enumerate((*self.nodes, *self.buffers))}
-
         number = numbers.__getitem__
-
-        def plain(detail: object) -> Hashable:
-            if isinstance(detail, View):
-                stride = detail.lookup_axis is not None and detail.lookup_stride
-                return numbers[detail.buffer], plain(detail.address), stride
-            if isinstance(detail, Index):
-                return detail.offset, *((plain(loop), step) for loop, step in detail.terms)
-            if isinstance(detail, Loop):
-                return numbers.setdefault(detail, len(numbers)), detail.size, type(detail).__name__
-            return tuple(map(plain, detail)) if isinstance(detail, tuple) else repr(detail)
-
         return (
-            *((buffer.size, buffer.dtype) for buffer in self.buffers),
-            *((plain(store.view), numbers[store.value]) for store in self.stores),
-            *((n.op, n.dtype, n.detail is None or plain(n.detail), *map(number, n.args)) for n in self.nodes),
+            *[(buffer.size, buffer.dtype) for buffer in self.buffers],
+            *[(_plain(store.view, numbers), numbers[store.value]) for store in self.stores],
+            *[
+                (
+                    node.op,
+                    node.dtype,
+                    node.detail is None or _plain(node.detail, numbers),
+                    *map(number, node.args),
+                )
+                for node in self.nodes
+            ],
         )
 
     def _with_values(self, values: Iterable[Expr]) -> Kernel:
         return self.with_stores(map(Store, [store.view for store in self.stores], values))
+
+
+def _plain(detail: object, numbers: dict[object, int]) -> Hashable:
+    """Returns a node's detail with numbers in place of buffers and loops."""
+    if isinstance(detail, View):
+        stride = detail.lookup_axis is not None and detail.lookup_stride
+        return numbers[detail.buffer], _plain(detail.address, numbers), stride
+    if isinstance(detail, Index):
+        return detail.offset, *[(_plain(loop, numbers), step) for loop, step in detail.terms]
+    if isinstance(detail, Loop):
+        return numbers.setdefault(detail, len(numbers)), detail.size, type(detail).__name__
+    return tuple([_plain(each, numbers) for each in detail]) if isinstance(detail, tuple) else repr(detail)
 
 
 def copy_kernel(source: Buffer, destination: Buffer, label: str, time: Time | None = None) -> Kernel:

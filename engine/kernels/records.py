@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from itertools import chain
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,8 +104,10 @@ class _Writer:
             number = self._by_value.setdefault(repr(value), number)
         else:
             tag, kind = self._kinds.get(cls) or self._add_kind(cls)
-            record = (tag, *map(self.number, kind.parts(value)))
-            number = len(self.records)
+            numbers, known = [tag], self._by_identity.get
+            for part in kind.parts(value):
+                numbers.append(known(id(part)) or self.number(part))
+            record, number = tuple(numbers), len(self.records)
             if kind.is_value:
                 number = self._by_value.setdefault(record, number)
         if number == len(self.records):
@@ -158,7 +161,7 @@ def _dataclass_kind(cls: Any) -> _Kind:
         return made
 
     return _Kind(
-        lambda value: [getattr(value, name) for name in names],
+        attrgetter(*names) if len(names) > 1 else lambda value: [getattr(value, name) for name in names],
         cls if all(field.init and not field.kw_only for field in own) else make,
         is_value=cls.__hash__ not in (None, object.__hash__),
     )

@@ -1,6 +1,6 @@
 """Joins neighbouring kernels, so that values between them never reach memory."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from engine.kernels import expr
 from engine.kernels.buffer import Buffer, View
@@ -76,7 +76,7 @@ class _Fusion(KernelSequence):
             if any(self.kernels[other].library for other in (place, *self.readers[buffer])):
                 continue
             consumers = {other: self.kernels[other] for other in sorted(self.readers[buffer])}
-            if _worth_inlining(producer, list(consumers.values()), self._is_cheap(producer), is_gpu):
+            if _worth_inlining(producer, list(consumers.values()), self._is_cheap, is_gpu):
                 self.remove(place)
                 for other, consumer in consumers.items():
                     formulas = {use: _read_through(store, use.view) for use in _loads_of(consumer, buffer)}
@@ -154,7 +154,9 @@ def _loads_of(kernel: Kernel, buffer: Buffer) -> list[Expr]:
     return [node for node in kernel.loads if node.detail.buffer is buffer]
 
 
-def _worth_inlining(producer: Kernel, consumers: Sequence[Kernel], is_cheap: bool, is_gpu: bool) -> bool:
+def _worth_inlining(
+    producer: Kernel, consumers: Sequence[Kernel], is_cheap: Callable[[Kernel], bool], is_gpu: bool
+) -> bool:
     view = producer.stores[0].view
     uses = [(consumer, use) for consumer in consumers for use in _loads_of(consumer, view.buffer)]
     if any(use.args for _, use in uses):
@@ -176,7 +178,7 @@ def _worth_inlining(producer: Kernel, consumers: Sequence[Kernel], is_cheap: boo
         return True
     if is_gpu and repeated and producer.time and not any(node.op in COSTLY for node in producer.nodes):
         return True  # A step's mask, say, would cost a launch in each turn.
-    return not repeated and (len(uses) == 1 or is_cheap)
+    return not repeated and (len(uses) == 1 or is_cheap(producer))
 
 
 def _is_plain_reduction(kernel: Kernel) -> bool:
