@@ -31,7 +31,7 @@ MODELS = ["cnn", "resnet20", "resnet18", "transformer"]
 # With few classes, its checkpoint takes one step.
 CASES = cases.CASES | {"resnet18": replace(cases.CASES["resnet18"], binding=Binding(outputs={"fc": 10}))}
 PEER_BATCH_SIZES = (1, 4, 16, 64, 256, 1024)
-MAX_FLOPS, MAX_VALUES, MAX_ROWS, MIN_ROWS = 1.5e11, 2**24, 100_000, 128
+MAX_FLOPS, MAX_VALUES, MAX_ROWS, MIN_ROWS = 3e11, 2**25, 100_000, 128
 _TRAINED_ROWS = 16
 
 
@@ -63,6 +63,8 @@ def prepare(api: Client, case: Case) -> tuple[int, Any]:
     width, flops = sum(map(np.prod, network.input_shapes.values())), case.flops_per_step / case.batch_size / 3
     rows = max(MIN_ROWS, int(min(MAX_ROWS, MAX_FLOPS / flops, MAX_VALUES / width)))
     inputs, targets = case.data(network, rows + max(_TRAINED_ROWS, network.output_shape()[0]))
+    for name, count in network.token_counts.items():
+        inputs[name][-1] = count - 1  # The vocabulary is fitted to the rows that are learnt.
     learnt, held_out = (
         dataset_of(api, {name: values[part] for name, values in inputs.items()}, targets[part])
         for part in (np.s_[rows:], np.s_[:rows])
