@@ -1,6 +1,6 @@
 """Import CSV files over HTTP, beside DuckDB turning each into Parquet: `python -m benchmarks.importing`.
 
-The time runs from the upload's start until the dataset is ready. DuckDB is already loaded, and on its defaults.
+The time runs from the upload's start until the dataset is ready. DuckDB is loaded, and on its defaults.
 """
 
 import gzip
@@ -49,7 +49,8 @@ def dates(random: np.random.Generator, rows: int) -> Columns:
 
 def text(random: np.random.Generator, rows: int) -> Columns:
     """Reviews with commas, quotes and line ends in them."""
-    words = [*"the a was not very good bad food café came late and we left".split() * 9, "so,", '""ok""', "\n"]
+    prose = "the a was not very good bad food café came late and we left " * 9
+    words = [*prose.split(), "so,", '""ok""', "\n"]
     picked, lengths = random.choice(words, (rows, 40)).tolist(), random.integers(5, 40, rows).tolist()
     reviews = [f'"{" ".join(row[:length])}"' for row, length in zip(picked, lengths, strict=True)]
     return [np.array(reviews), random.integers(1, 6, rows)]
@@ -118,7 +119,9 @@ def time_duckdb(path: Path) -> tuple[float, int]:
 
 
 def main(
-    kinds: Annotated[list[str] | None, typer.Argument(help="Such as sales or dates. The default is all.")] = None,
+    kinds: Annotated[
+        list[str] | None, typer.Argument(help="Such as sales or dates. The default is all.")
+    ] = None,
     rows: int = 1_000_000,
     repeats: int = 2,
     folder: Annotated[Path | None, typer.Option(help="Keep the files here, for the next run.")] = None,
@@ -134,7 +137,9 @@ def main(
             if count != expected:
                 raise SystemExit(f"Of {expected:,} rows of {name}, {count:,} were imported.")
             size = path.stat().st_size / 1e6
-            print(f"{name:<16}{count:>10,}{size:6.0f}{ours:7.2f} s{peer:7.2f} s{ours / peer:6.1f}×", flush=True)
+            print(
+                f"{name:<16}{count:>10,}{size:6.0f}{ours:7.2f} s{peer:7.2f} s{ours / peer:6.1f}×", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from itertools import islice
 from typing import TypeVar
 
 from engine.backends.cores import core_count
@@ -11,18 +13,16 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_THREADS = 4  # More would mostly wait for the interpreter's lock.
+_LARGE_BLOCK_BYTES = 16 << 20
 
 
 def map_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
     """Yields what `map` would, errors included, while threads work on the next few items.
 
-    No thread starts before the second result is asked for.
+    They start once the second result is asked for. All calls share them, so `function` must not call this.
     """
-    items = iter(items)
-    for item in items:
-        yield function(item)
-        break
-    pool, pending = None, deque[Future[Result]]()
+    items, pending = iter(items), deque[Future[Result]]()
+    yield from map(function, islice(items, 1))
     try:
         while True:
             try:
@@ -32,12 +32,17 @@ def map_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Gene
             except Exception:
                 yield from (each.result() for each in pending)
                 raise
-            if pool is None:
-                pool = ThreadPoolExecutor(threads := min(core_count(), _MAX_THREADS), "ahead")
-            pending.append(pool.submit(function, item))
-            if len(pending) > threads:
+            pending.append(_pool().submit(function, item))
+            if len(pending) > _MAX_THREADS:
                 yield pending.popleft().result()
         yield from (each.result() for each in pending)
     finally:
-        if pool:
-            pool.shutdown(wait=False, cancel_futures=True)
+        for each in pending:
+            each.cancel()
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    # glibc gives freed arrays back to the system, at a fifth of the time, until it has freed a larger block.
+    bytes(_LARGE_BLOCK_BYTES)
+    return ThreadPoolExecutor(min(core_count(), _MAX_THREADS), "ahead")

@@ -35,13 +35,14 @@ class Distinct(NamedTuple):
 
 def gather(data: Bytes, starts: Places, stops: Places) -> list[CellArray]:
     """Returns the columns whose cells lie between these places, which have the shape (rows, columns)."""
-    starts, lengths = np.ascontiguousarray(starts.T), np.ascontiguousarray((stops - starts).T)
+    starts, lengths = starts.T, np.subtract(stops.T, starts.T, order="C")
     widths = -(-lengths.max(axis=1, initial=1) // WORD) * WORD
     padded = np.concatenate([data, np.zeros(MAX_PADDED, np.uint8)])
     columns: dict[int, CellArray] = {}
     for width in set(widths[widths <= MAX_PADDED].tolist()):
         alike = np.flatnonzero(widths == width)
-        cells = np.ndarray(len(data) + 1, f"S{width}", padded, strides=(1,))[starts[alike]]
+        everywhere = np.ndarray(len(data) + 1, f"S{width}", padded, strides=(1,))
+        cells = everywhere[np.ascontiguousarray(starts[alike])]
         words = cells.view(np.uint64)
         words &= _masks(width).take(lengths[alike], axis=0).reshape(words.shape)
         columns.update(zip(alike.tolist(), cells, strict=True))

@@ -119,8 +119,7 @@ class Column:
     def content(self, row: int) -> bytes:
         """Returns the bytes of a cell that is kept in `blob`."""
         assert self.blob is not None
-        start, stop = self.values[row]
-        return self.blob[start:stop].tobytes()
+        return self.blob.data[self.values.item(row, 0) : self.values.item(row, 1)].tobytes()
 
     def texts(self, rows: Iterable[int]) -> list[str]:
         """Returns the rows' cells as text, for a column of single values. A missing value is empty."""

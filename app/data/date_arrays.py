@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,11 @@ from app.data.cell_arrays import CellArray, Distinct, byte_rows, distinct, is_pa
 from app.data.dataset import SECONDS_PER_DAY, DateOrder
 from app.data.dates import CLOCK, count_days, is_clock, offsets_of, split
 from app.data.shapes import digit_weights, whole_numbers
+from app.data.spelling import is_missing
 from app.data.zones import Seconds, offset_of
 
 _MAX_SECOND_DIGITS = 15  # So many are exact in a float.
+_BARE_NUMBER = re.compile(r"\d+([.,]\d+)?")
 
 
 class _Clock(NamedTuple):
@@ -41,11 +44,12 @@ class WrittenDates:
             self._time = self._times_of_day() if self._clocks else self._time + np.nan
         self._days = distinct(self._part([(0, clock.start) for clock in self._clocks]))
 
-    def seconds(self, order: DateOrder, first_short_year: int) -> Seconds:
-        """Returns what `to_seconds` gives, or NaN for a cell that has to be read singly."""
-        texts = (day.lower().replace("\u202f", " ") for day in self._days.texts)
-        days = [count_days(day, order, first_short_year) for day in texts]
-        return np.asarray(np.array(days, np.float64).take(self._days.codes) * SECONDS_PER_DAY + self._time)
+    def seconds(self, order: DateOrder, first_short_year: int, no_date: float = np.nan) -> Seconds:
+        """Returns what `to_seconds` gives, `no_date` for a sure None, or NaN for a cell to read singly."""
+        days = map(_midnight, self._days.texts, repeat(order), repeat(first_short_year))
+        midnights = np.fromiter(days, np.float64, len(self._days.texts))
+        midnights[np.isinf(midnights)] = no_date
+        return np.asarray(midnights.take(self._days.codes) + self._time)
 
     def days(self) -> set[str]:
         """Returns the different cells without their clocks, as `split` gives them."""
@@ -84,6 +88,14 @@ class WrittenDates:
             hour = np.where((half >= 0) & (hour <= 12), hour % 12 + 12 * half, hour)
         seconds = hour * 3600 + minute * 60 + second
         return np.where(is_clock(minute, second, seconds), seconds, np.nan)
+
+
+@lru_cache(maxsize=1 << 16)
+def _midnight(day: str, order: DateOrder, first_short_year: int) -> float:
+    """Returns when a day starts. That is infinite for no date, and NaN for what may yet be read as one."""
+    if (days := count_days(day.lower().replace("\u202f", " "), order, first_short_year)) is not None:
+        return days * SECONDS_PER_DAY
+    return np.nan if is_missing(day) or _BARE_NUMBER.fullmatch(day) else np.inf
 
 
 @lru_cache(maxsize=1 << 12)

@@ -3,6 +3,7 @@
 import mmap
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,8 @@ def seeded_rows(span: range, maximum: int) -> NDArray[np.int64]:
 def count_values(values: NDArray[Any], maximum: int) -> dict[float, int] | None:
     """Returns how often each number but NaN occurs, in order, or None if over `maximum` of them differ."""
     counts: Counter[float] = Counter()
-    for chunk in row_chunks(values):
+    first = np.asarray(values[: 2 * maximum])  # These mostly show that there are too many.
+    for chunk in chain([first], row_chunks(values[len(first) :])):
         distinct, times = np.unique(chunk[chunk == chunk], return_counts=True)
         if len(distinct) > maximum:
             return None

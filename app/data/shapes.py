@@ -6,15 +6,16 @@ Numbers and dates have few shapes. So each rule is asked once for a shape, and i
 import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.data.cell_arrays import MAX_PADDED, CellArray, Distinct, byte_rows, distinct, is_padded
+from app.data.dataset import Floats
 from app.data.spelling import DecimalMark, Quantity, split_unit
 
-Floats = NDArray[np.float64]
+T = TypeVar("T")
 
 _LEADING_ZERO = b"\xff"  # UTF-8 never has this byte.
 _BEFORE_LEADING_ZEROS = tuple(text.encode() for text in ("\0", "\0-", "\0+", "\0(", "$", "€", "£", "−"))
@@ -40,6 +41,12 @@ def shapes_of(cells: CellArray) -> Distinct:
     index: dict[str, int] = {}
     ranks = [index.setdefault(each, len(index)) for each in marked.translate(_SHAPE).decode().split("\0")[1:]]
     return Distinct(list(index), np.array(ranks, np.min_scalar_type(len(ranks))).take(codes))
+
+
+def by_shape(rule: Callable[[str], T]) -> Callable[[str], T]:
+    """Returns a rule that remembers its answers for short shapes, which recur from column to column."""
+    remembered = lru_cache(maxsize=1 << 12)(rule)
+    return lambda shape: remembered(shape) if len(shape) <= MAX_PADDED else rule(shape)
 
 
 @lru_cache(maxsize=1 << 12)

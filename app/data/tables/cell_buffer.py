@@ -18,7 +18,7 @@ from app.data.tables.workbooks import Workbook
 T = TypeVar("T")
 
 _MAX_COUNTED = 10_000
-_CHUNK_BYTES = 1 << 19
+_CHUNK_BYTES = 1 << 20
 _MAX_SHAPES = 30_000
 _MAX_KEPT_SHAPES = 1000
 # Below U+0300 the only character that `clean` changes inside a cell is the no-break space.

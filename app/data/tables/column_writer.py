@@ -35,7 +35,7 @@ class ColumnWriter:
         self._file.write(bytes(-self._file.tell() % _ALIGNMENT))
         start = self._file.tell()
         for part in parts:
-            self._file.write(part if isinstance(part, bytes) else part.tobytes())
+            self._file.write(part if isinstance(part, bytes) else np.ascontiguousarray(part).data)
         return slice(start, self._file.tell())
 
     def floats(self, span: slice) -> NDArray[np.float64]:

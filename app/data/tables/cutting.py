@@ -18,6 +18,8 @@ class Grid(NamedTuple):
     """The cells are trimmed, and a line end in one is a line feed."""
     heights: Places
     """Each row has so many lines."""
+    held: Places
+    """Each row has so many separators inside cells of several lines."""
 
 
 def cut(text: str, dialect: Dialect) -> Grid | None:
@@ -28,8 +30,8 @@ def cut(text: str, dialect: Dialect) -> Grid | None:
         return None
     data = _with_line_feeds(text.encode(errors="backslashreplace"))
     ends = (data == ord(separator)) | (data == _NEWLINE)
-    if (quote := dialect.quote) and quote in text:
-        if not (unquoted := _unquoted(data, ends, ord(quote))):
+    if quote := ord(dialect.quote) if dialect.quote and dialect.quote in text else 0:
+        if not (unquoted := _outside_quotes(data, ends, quote)):
             return None
         data, ends = unquoted
     stops = np.flatnonzero(ends)
@@ -37,13 +39,18 @@ def cut(text: str, dialect: Dialect) -> Grid | None:
     width, rows = int(ends_row.argmax()) + 1, np.count_nonzero(ends_row)
     if rows * width != len(stops) or not ends_row[width - 1 :: width].all():
         return None
-    heights = np.ones(rows, np.intp)
-    if len(inner := np.flatnonzero((data == _NEWLINE) > ends)):
-        heights += np.bincount(stops[width - 1 :: width].searchsorted(inner), minlength=rows)
-    starts = starts_of(stops)
+    starts, heights, held = starts_of(stops), np.ones(rows, np.intp), np.zeros(rows, np.intp)
+    if quote:
+        if len(tall := stops.searchsorted(np.flatnonzero((data == _NEWLINE) > ends))):
+            holding = stops.searchsorted(np.flatnonzero((data == ord(separator)) > ends))
+            heights += np.bincount(tall // width, minlength=rows)
+            held += np.bincount(holding[np.isin(holding, tall)] // width, minlength=rows)
+        is_quoted = data.take(starts) == quote
+        starts += is_quoted
+        stops -= is_quoted
     if not _trim(starts, stops, _spaces_in(data, text) > ends):
         return None
-    return Grid(gather(data, starts.reshape(rows, width), stops.reshape(rows, width)), heights)
+    return Grid(gather(data, starts.reshape(rows, width), stops.reshape(rows, width)), heights, held)
 
 
 def _with_line_feeds(text: bytes) -> Bytes:
@@ -55,20 +62,19 @@ def _with_line_feeds(text: bytes) -> Bytes:
     return np.frombuffer(text if text.endswith(b"\n") else text + b"\n", np.uint8)
 
 
-def _unquoted(data: Bytes, ends: Flags, quote: int) -> tuple[Bytes, Flags] | None:
-    """Returns the text without its quoting and where its cells really end, or None for a stray quote."""
-    kept = data != quote
-    quotes = np.flatnonzero(~kept)
+def _outside_quotes(data: Bytes, ends: Flags, quote: int) -> tuple[Bytes, Flags] | None:
+    """Returns the text with doubled quotes single and where its cells end, or None for a stray quote."""
+    quotes = np.flatnonzero(data == quote)
     if len(quotes) % 2:
         return None
     # A doubled quote closes the cell and opens it again. Before the first byte comes the last, a line feed.
-    opening, closing = quotes[::2], quotes[1::2]
-    is_doubled = data.take(closing + 1) == quote
-    if not (ends.take(closing + 1) | is_doubled).all() or not (ends | ~kept).take(opening - 1).all():
+    before, after = quotes[::2] - 1, quotes[1::2] + 1
+    if not all((ends.take(places) | (data.take(places) == quote)).all() for places in (before, after)):
         return None
-    kept[closing[is_doubled]] = True
     is_outside = np.arange(len(quotes) + 1) % 2 == 0
-    return data[kept], (ends & is_outside.repeat(np.diff(quotes, prepend=0, append=len(data))))[kept]
+    ends = ends & is_outside.repeat(np.diff(quotes, prepend=0, append=len(data)))
+    doubled = after[data.take(after) == quote]
+    return (np.delete(data, doubled), np.delete(ends, doubled)) if len(doubled) else (data, ends)
 
 
 def _spaces_in(data: Bytes, text: str) -> Flags:

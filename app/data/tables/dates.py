@@ -12,20 +12,24 @@ from app.data.cell_arrays import CellArray, Distinct, distinct
 from app.data.dataset import FIRST_SHORT_YEAR, DateOrder, Floats
 from app.data.date_arrays import WrittenDates
 from app.data.dates import ORDERS, compact_time, is_date, offsets_of, possible_orders, split, to_seconds
+from app.data.shapes import by_shape, read_numbers
 from app.data.short_years import TRIED_YEARS, first_short_year
 from app.data.spelling import is_missing
 from app.data.tables.cell_buffer import Cells
 from app.data.tables.invalid_cells import INVALID, MAX_INVALID_SHARE, read_rest
 
 _DATE_NAME = re.compile(r"(?<![a-z])(?<!to.)(date|datetime|datum|fecha|timestamp|dte(day)?)(?![a-z])")
+_UNIX_SHAPE = re.compile(r"1{10}(\.1+)?|1{13}")
 _NUMBER_FORMS = {
     re.compile(r"1{8}"): "dates such as 20240131",
     re.compile(r"1{5}([.,]1+)?"): "a spreadsheet's day numbers",
-    re.compile(r"1{10}(\.1+)?|1{13}"): "Unix times",
+    _UNIX_SHAPE: "Unix times",
 }
 _COMPACT_TIME_SHAPE = re.compile(r"1{10}|1{12}|1{14}")
 _LONG_NUMBER = re.compile(r"[0-9]{9}[0-9.,]*")
 _YEARS_1950_TO_2060 = (-631_152_000, 2_840_140_800)
+
+_is_date = by_shape(is_date)
 
 
 @dataclass
@@ -44,7 +48,7 @@ class DateCells:
         self.cells = cells
         self._filled = Counter({shape: n for shape, n in cells.shapes.items() if not is_missing(shape)})
         # The shape of a date, such as 11/11/1111, is a date too.
-        self._dated = [shape for shape in self._filled if "1" in shape and is_date(shape)]
+        self._dated = [shape for shape in self._filled if "1" in shape and _is_date(shape)]
 
     @property
     def mostly(self) -> bool:
@@ -79,6 +83,10 @@ class DateCells:
             return False
         texts = [text for text in self.cells.counts if not is_missing(text)]
         return sum(compact_time(text) is not None for text in texts) > len(texts) / 2
+
+    @cached_property
+    def _are_unix_times(self) -> bool:
+        return all(map(_UNIX_SHAPE.fullmatch, self._filled)) and not self.are_compact_times
 
     @cached_property
     def open_shapes(self) -> list[str]:
@@ -154,9 +162,13 @@ class DateCells:
         """Yields each chunk with its values for each order and first short year."""
 
         def read_chunk(chunk: CellArray, shapes: Distinct) -> tuple[CellArray, list[Floats]]:
+            if self._are_unix_times and all(order != "ymd" for order, _ in ways):
+                scales = shapes.spread(lambda shape: 1000 if shape == "1" * 13 else 1, np.float64)
+                values = read_numbers(chunk, shapes, ".", self._filled.__contains__) / scales
+                return chunk, [read_rest(values, chunk, partial(self._seconds, *ways[0]))] * len(ways)
             dates = WrittenDates(chunk, shapes)
             return chunk, [
-                read_rest(dates.seconds(*way), chunk, partial(self._seconds, *way)) for way in ways
+                read_rest(dates.seconds(*way, INVALID), chunk, partial(self._seconds, *way)) for way in ways
             ]
 
         return self.cells.map_shaped(read_chunk)

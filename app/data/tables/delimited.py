@@ -108,13 +108,18 @@ class Delimited(TableFile):
 
     def blocks(self) -> Iterator[Block]:
         line = 1
-        with closing(map_ahead(lambda text: (text, cut(text, self._dialect)), self._pieces())) as pieces:
+        with closing(self._grids()) as pieces:
             for text, grid in pieces:
                 if grid:
                     yield self._grid_block(line, text, grid)
                     line += int(grid.heights.sum())
                 else:
                     line = yield from self._row_blocks(line, chain([text], (later for later, _ in pieces)))
+
+    def _grids(self) -> Generator[tuple[str, Grid | None], None, None]:
+        """Yields each piece with its cells. A preview cuts none ahead, as it needs only the first few."""
+        spread = map if self.report.previewing else map_ahead
+        yield from spread(lambda text: (text, cut(text, self._dialect)), self._pieces())
 
     def _pieces(self) -> Iterator[str]:
         """Yields the text in pieces of a block each, which end outside quotes if there are no stray ones."""
@@ -136,11 +141,10 @@ class Delimited(TableFile):
                 size = min(2 * size, _PREVIEW_CHARACTERS if self.report.previewing else _BLOCK_CHARACTERS)
 
     def _grid_block(self, first: int, text: str, grid: Grid) -> Block:
-        lines = array("q", (first + grid.heights.cumsum() - grid.heights).astype(np.int64).tobytes())
-        rows = _Rows(text, self._dialect, len(lines))
-        for place in np.flatnonzero(grid.heights > self._max_usual_height).tolist():
-            self._check_tall_row(lines[place], rows[place], int(grid.heights[place]))
-        return Block(lines, rows, grid.columns)
+        lines = array("i", (first + grid.heights.cumsum() - grid.heights).astype(np.intc).tobytes())
+        for row in np.flatnonzero(grid.held).tolist():
+            self._check_tall_row(lines[row], int(grid.heights[row]), int(grid.held[row]), len(grid.columns))
+        return Block(lines, _Rows(text, self._dialect, len(lines)), grid.columns)
 
     def _row_blocks(self, first: int, texts: Iterator[str]) -> Generator[Block, None, int]:
         """Reads row by row, until a row ends where one of the texts does. Returns the line after that."""
@@ -173,17 +177,14 @@ class Delimited(TableFile):
             return span
         lines = _starts(span.start, rows)
         for line, following, row in zip(lines, lines[1:], rows, strict=False):
-            if following - line > self._max_usual_height:
-                self._check_tall_row(line, row, following - line)
+            if following - line > 1:
+                held = sum(cell.count(self.separator) for cell in row if "\n" in cell or "\r" in cell)
+                self._check_tall_row(line, following - line, held, len(row))
         return lines[:-1]
 
-    @property
-    def _max_usual_height(self) -> int:
-        return 1 if self.separator == "\t" else 3
-
-    def _check_tall_row(self, line: int, row: list[str], height: int) -> None:
-        held = sum(cell.count(self.separator) for cell in row if "\n" in cell)
-        if held == (height - 1) * (len(row) - 1) > 0:
+    def _check_tall_row(self, line: int, height: int, held: int, width: int) -> None:
+        """Warns of cells of several lines that hold as many separators as so many rows would."""
+        if (height > 3 or self.separator == "\t") and held == (height - 1) * (width - 1) > 0:
             self.report.warn(
                 f"A quoted cell on {self.place(line)} runs on to line {line + height - 1}, over what look "
                 "like rows. If its quotes are just text, set `quoting` to `none`."

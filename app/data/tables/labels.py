@@ -1,12 +1,11 @@
 """Reads columns of words, as classes or as text."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.common.threads import map_ahead
 from app.data.cell_arrays import CellArray, distinct, joined, lengths_of
 from app.data.dataset import MAX_CLASSES, MISSING
 from app.data.spelling import MISSING_TEXTS, is_missing, is_sentence, sorted_labels
@@ -55,24 +54,31 @@ def text_column(cells: Cells, writer: ColumnWriter, report: ReadReport) -> Writt
                 chunk[missing] = b""
             yield chunk
 
-    return _packed(cells.name, chunks, writer)
+    return _packed(cells.name, chunks(), writer)
 
 
 def raw_column(cells: Cells, writer: ColumnWriter) -> WrittenColumn:
     """Returns the cells as text, just as they are written."""
-    return _packed(cells.name, cells.chunks, writer)
+    return _packed(cells.name, cells.chunks(), writer)
 
 
-def _packed(name: str, chunks: Callable[[], Iterable[CellArray]], writer: ColumnWriter) -> WrittenColumn:
-    blob = writer.put(map_ahead(joined, chunks()))
-    return WrittenColumn(name, "text", writer.put(_spans(chunks())), blob)
+def _packed(name: str, chunks: Iterable[CellArray], writer: ColumnWriter) -> WrittenColumn:
+    lengths = []
+
+    def contents() -> Iterator[bytes]:
+        for chunk in chunks:
+            lengths.append(lengths_of(chunk).astype(np.uint32))
+            yield joined(chunk)
+
+    blob = writer.put(contents())
+    return WrittenColumn(name, "text", writer.put(_spans(lengths)), blob)
 
 
-def _spans(chunks: Iterable[CellArray]) -> Iterator[NDArray[np.int64]]:
+def _spans(lengths: Iterable[NDArray[np.uint32]]) -> Iterator[NDArray[np.int64]]:
     """Yields where each cell starts and stops once they are joined."""
     done = 0
-    for chunk in chunks:
-        edges = np.concatenate([[done], lengths_of(chunk)]).cumsum(dtype=np.int64)
+    for some in lengths:
+        edges = np.concatenate([[done], some]).cumsum(dtype=np.int64)
         done = int(edges[-1])
         yield np.stack([edges[:-1], edges[1:]], axis=1)
 

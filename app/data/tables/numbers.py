@@ -9,7 +9,7 @@ import numpy as np
 
 from app.data.cell_arrays import CellArray, Distinct
 from app.data.dataset import MAX_NUMBER, Floats
-from app.data.shapes import read_numbers
+from app.data.shapes import by_shape, read_numbers
 from app.data.spelling import (
     CODE,
     CURRENCY,
@@ -36,6 +36,8 @@ _MAX_STEP = 100
 # Whole measurements lie among the others. Whole counts lie far above 1.234, if that is read as a decimal.
 _MIN_DISTANCE = 4
 
+_quantity = by_shape(split_unit)
+
 
 class NumberCells:
     """Tries a column as numbers, which it may not be. All that it decides is decided from shapes."""
@@ -46,7 +48,7 @@ class NumberCells:
         self._filled = Counter(
             {shape: n for shape, n in cells.shapes.items() if shape not in self.missing_marks}
         )
-        self._quantities = {shape: found for shape in self._filled if (found := split_unit(shape))}
+        self._quantities = {shape: found for shape in self._filled if (found := _quantity(shape))}
         self._votes: Counter[DecimalMark] = Counter()
         units: Counter[str] = Counter()
         for shape, (number, unit) in self._quantities.items():

@@ -87,6 +87,8 @@ def undecodable(source: TableFile, encoding: str, error: UnicodeError) -> Refusa
 def _detect(source: TableFile) -> str:
     if not (sample := non_ascii_sample(source.path)):
         return "utf-8"
+    if b"\0" not in sample and sample.decode(errors="ignore").encode() == sample:
+        return "utf-8"  # As chardet would say, but loading it takes longer than reading most tables.
     import chardet
 
     guesses = chardet.detect_all(
