@@ -57,7 +57,7 @@ def text(random: np.random.Generator, rows: int) -> Columns:
 
 
 def commas(random: np.random.Generator, rows: int) -> Columns:
-    return np.char.replace(random.normal(500, 300, (10, rows)).round(2).astype(str), ".", ",").tolist()
+    return list(np.char.replace(random.normal(500, 300, (10, rows)).round(2).astype(str), ".", ","))
 
 
 def wide(random: np.random.Generator, rows: int) -> Columns:

@@ -73,9 +73,9 @@ class WrittenDates:
             return self._cells
         places, (starts, stops) = np.arange(self._cells.itemsize), np.array(spans).T[:, :, np.newaxis]
         is_inside = ((starts <= places) & (places < stops)).take(self._codes, axis=0)
-        rows = byte_rows(self._cells) * is_inside.view(np.uint8) + np.uint8(fill) * (~is_inside).view(
-            np.uint8
-        )
+        rows = byte_rows(self._cells) * is_inside.view(np.uint8)
+        if fill:
+            rows += np.uint8(fill) * (~is_inside).view(np.uint8)
         return np.asarray(rows).view(self._cells.dtype).reshape(-1)
 
     def _times_of_day(self) -> Seconds:

@@ -77,6 +77,8 @@ class _Layout(NamedTuple):
     decimals: int = 0
     exponent_sign: int = 0
     exponent: NDArray[np.uint64] = digit_weights("")
+    least: int = 0
+    """Smaller digits start with a 0 that the shape hides, as in `CHF 0,125`, and so are no thousands."""
 
 
 def read_numbers(
@@ -89,7 +91,7 @@ def read_numbers(
     if not is_padded(cells) or not len(cells):
         return np.full(len(cells), np.nan)
     layouts = (_layout(shape, mark) if is_number(shape) else _Layout() for shape in shapes.texts)
-    signs, digits, decimals, exponent_signs, exponents = zip(*layouts, strict=True)
+    signs, digits, decimals, exponent_signs, exponents, least = zip(*layouts, strict=True)
     codes = shapes.codes.astype(np.intp)
     powers = -np.array(decimals).take(codes)
     if any(exponent_signs):
@@ -102,6 +104,8 @@ def read_numbers(
         # Rounding twice gives what rounding once does, unless the first ends halfway between two floats.
         mirrored = 2 * wide - near
         values[long] = np.where((wide != near) & (mirrored.astype(np.float64) == mirrored), np.nan, near)
+    if any(least):
+        values[wholes < np.array(least, np.uint64).take(codes)] = np.nan
     return np.asarray(values * np.take(signs, codes))
 
 
@@ -123,6 +127,7 @@ def _layout(shape: str, mark: DecimalMark) -> _Layout:
         len(mantissa.partition(mark)[2]) + (2 if unit == "%" else 0),
         -1 if "-" in exponent else int(bool(exponent)),
         digit_weights(shape, middle, start + len(bare)),
+        10 ** (count - 1) if re.search("[^01]", mantissa.partition(mark)[0]) else 0,
     )
 
 

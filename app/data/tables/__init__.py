@@ -1,7 +1,7 @@
 """Reads tables as people save them.
 
 A `TableFile` gives a format's rows as text, a `Table` finds the header and the examples among them, a
-`CellBuffer` turns rows into columns on the disk, and `columns` decides what each means.
+`CellBuffer` keeps their columns on the disk as arrays, and `columns` decides what each means.
 """
 
 from app.data.tables.appending import append_columns
