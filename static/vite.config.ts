@@ -9,7 +9,7 @@ export default defineConfig({
   build: {
     outDir: "../app/page",
     emptyOutDir: true,
-    chunkSizeWarningLimit: 1500,
+    chunkSizeWarningLimit: 1600,
     // Dependencies carry directives for React's compiler, which mean nothing in a bundle.
     rolldownOptions: { checks: { moduleLevelDirective: false } },
   },

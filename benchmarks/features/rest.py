@@ -148,8 +148,12 @@ for _kind in ("safetensors", "npz", "onnx", "pytorch"):
 
 @FEATURES.add(1, "blocks")
 def download_transformers(shop: Workshop, blocks: int) -> Work:
-    from tests.support.transformer_files import save_tiny  # Only this feature needs PyTorch.
+    # Only this feature needs PyTorch.
+    from transformers.utils.logging import disable_progress_bar
 
+    from tests.support.transformer_files import save_tiny
+
+    disable_progress_bar()  # type: ignore[no-untyped-call]
     sizes = {"hidden_size": 384, "intermediate_size": 1536, "num_hidden_layers": blocks}
     save_tiny(folder := shop.folder / "bert", "bert", **sizes)
     files = [("file", (each.name, each.read_bytes())) for each in folder.iterdir()]
