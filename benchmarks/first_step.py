@@ -17,7 +17,7 @@ from tests.support.data import npz
 
 STEPS, ROUNDS, DEEP_BATCH_SIZE = 2, 3, 32
 IDLE_SECONDS = 1.5  # A server with nothing to do starts the next job's worker in this time.
-PARTS = ("resnet20", "dense:500,5000", "residual:500,5000", "convolutions:500")
+PARTS = ("resnet20", "dense:500,5000", "residual:500", "convolutions:500", "recurrent:500")
 
 
 def request_for(place: Site, case: Case) -> dict[str, Any]:
