@@ -38,8 +38,6 @@ class PlanCache:
             object.__setattr__(plan, "key", key)
             if plan.preparation:
                 object.__setattr__(plan.preparation.plan, "key", f"preparation of {key}")
-            if plan.preparation:
-                object.__setattr__(plan.preparation.plan, "key", f"{key} preparation")
             write_value(key, template)
         return template
 
