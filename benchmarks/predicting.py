@@ -71,7 +71,7 @@ def report(what: str, pid: int, work: Callable[[], Json], rows: int, peer: float
     return seconds <= MAX_RATIO * peer and peak < MAX_BYTES
 
 
-def main(megabytes: int = 100, target: str = "revenue") -> None:
+def main(megabytes: int = 91, target: str = "revenue") -> None:
     """Try `--target region` for classes."""
     with tempfile.TemporaryDirectory() as name, served() as (server, api):
         assert server.process is not None

@@ -44,6 +44,8 @@ _MAX_QUICK_WORK = 4 * 10**12
 # Some proxies allow 4 kB for all of a reply's headers.
 _MAX_HEADER_BYTES = 3000
 _MAX_WARNING_LENGTH = 240
+# Each chunk of a file waits for a thread to read it.
+_CHUNK_BYTES = 1 << 20
 # A client that gives up on a cold checkpoint will ask again, and should then find it compiled.
 COMPILING_SECONDS = 60
 
@@ -154,7 +156,9 @@ def file_reply(made: files.PredictionFile, stem: str) -> FileResponse:
     headers = attachment(stem + made.suffix)
     if made.warnings:
         headers["Layersmith-Warnings"] = warnings_header(made.warnings)
-    return FileResponse(made.path, headers=headers, media_type=made.media_type)
+    reply = FileResponse(made.path, headers=headers, media_type=made.media_type)
+    reply.chunk_size = _CHUNK_BYTES
+    return reply
 
 
 def warnings_header(warnings: list[str]) -> str:

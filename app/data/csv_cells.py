@@ -19,6 +19,8 @@ Written = list[bytes]
 
 CELLS_AT_ONCE = 1 << 17
 
+_MAX_WHOLE = 1e16  # From here on, numbers get an exponent.
+
 
 class CsvStyle(NamedTuple):
     separator: str = ","
@@ -36,8 +38,13 @@ class CsvStyle(NamedTuple):
 
     def _numbers(self, values: NDArray[Any]) -> Written:
         """Returns the fewest digits that give each number back. This is several times as fast as `repr`."""
-        listed = to_json((values + 0).tolist(), inf_nan_mode="null")[1:-1] + b","  # Adding takes -0 to 0.
-        listed = listed.replace(b".0,", b",").replace(b"null", self._empty)
+        is_whole = values == np.trunc(values)
+        if is_whole.all() and np.abs(values).max(initial=0) < _MAX_WHOLE:
+            listed = to_json(values.astype(np.int64).tolist())[1:-1] + b","
+        else:
+            listed = to_json((values + 0).tolist(), inf_nan_mode="null")[1:-1] + b","  # Adding takes -0 to 0.
+            listed = listed.replace(b".0,", b",") if is_whole.any() else listed
+            listed = listed if np.isfinite(values).all() else listed.replace(b"null", self._empty)
         if self.decimal == "." and self.separator in ",;\t| ":
             return listed.split(b",")[: len(values)]
         texts = listed.decode().replace(",", "\0").replace(".", self.decimal).split("\0")[: len(values)]

@@ -16,7 +16,7 @@ from app.limits import DOWNLOAD_CELLS
 
 MAX_ACTIVATION_COLUMNS = 10_000  # With the table's own, they still fit a spreadsheet.
 
-_MAX_NUMBERS_IN_MEMORY = 1 << 22
+_MAX_NUMBERS_IN_MEMORY = 1 << 18
 
 
 class AddedColumns:

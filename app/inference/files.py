@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
+from app.common.memory import return_freed_memory
 from app.data.csv_cells import CELLS_AT_ONCE, CSV_STYLE, csv_header, csv_lines
 from app.data.dataset import Dataset
 from app.data.tables import append_columns
@@ -19,6 +20,7 @@ from app.learning.runtime import warnings_for
 from app.learning.scaling import blocks
 
 MAX_ROWS_AS_JSON = 100_000
+_LARGE_BYTES = 1 << 22
 CSV, ZIP = (".csv", "text/csv; charset=utf-8"), (".zip", "application/zip")
 
 
@@ -43,6 +45,13 @@ def predict_files(model: Model, files: Files, layers: Sequence[str]) -> dict[str
 
 def add_predictions(model: Model, files: Files, layers: Sequence[str]) -> PredictionFile:
     """Writes the file again with its predictions."""
+    made = _predicted_file(model, files, layers)
+    if made.path.stat().st_size > _LARGE_BYTES:
+        return_freed_memory()
+    return made
+
+
+def _predicted_file(model: Model, files: Files, layers: Sequence[str]) -> PredictionFile:
     path = files.scratch / "predictions"
     preprocessing, read = model.preprocessing(files.threshold), read_uploads(files, model.reader)
     samples = preprocessing.to_predict(read.dataset, every_window=True)
@@ -85,7 +94,7 @@ def _tabulate(preprocessing: Preprocessing, predicted: Iterator[Predicted], adde
 
 def _write_table(read: ParsedUploads, columns: Added, path: Path) -> tuple[str, str]:
     if read.table is not None:
-        return append_columns(read.table, read.options, columns, path, read.lines, are_all=read.has_all_rows)
+        return append_columns(read.table, read.options, columns, path, read.lines, read.scanned)
     _write_csv(_row_names(read.dataset), columns, path.open("wb"))
     return CSV
 

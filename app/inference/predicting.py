@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -62,7 +61,11 @@ class Model:
         self, preprocessing: Preprocessing, samples: Samples, layers: Sequence[str] = ()
     ) -> Iterator[Predicted]:
         """Yields a few samples at a time, with their outputs and the activations of the `layers`."""
-        run = partial(self.predictor.run, layers=tuple(layers))
+
+        def run(examples: Examples, batch_size: int) -> runtime.Arrays:
+            size = self.predictor.batch_size_for(len(samples), batch_size)
+            return self.predictor.run(examples, size, tuple(layers))
+
         return runtime.run_in_blocks(preprocessing, samples, run, self.activation_count(layers))
 
     def reply(self, preprocessing: Preprocessing, samples: Samples, layers: Sequence[str]) -> dict[str, Any]:

@@ -13,6 +13,8 @@ from app.data.readers.entries import Unpacker
 from app.data.readers.options import ImportOptions
 from app.data.tables import preview_table
 from app.data.tables.notation import WHOLE_LINES
+from app.data.tables.reading import scanned_table
+from app.data.tables.table import Table
 from app.data.tables.text import encoding_that_spells
 from app.data.uploads import Upload, no_progress
 from app.errors import Refusal
@@ -38,8 +40,8 @@ class ParsedUploads:
     options: ImportOptions
     lines: Rows | None
     """Says where each row stands in the table."""
-    has_all_rows: bool
-    """Is false if rows may have been left out along with their images."""
+    scanned: Table | None = None
+    """Is the table as it was read, if it came alone, so that no row was left out along with its image."""
 
 
 def read_uploads(files: Files, reader: InputReader) -> ParsedUploads:
@@ -57,21 +59,33 @@ def read_uploads(files: Files, reader: InputReader) -> ParsedUploads:
             options = _with_image_columns(table, options, scratch, reader.preprocessing)
         elif table:
             options = _as_lines(table, options, scratch, reader.preprocessing)
+        reader = replace(
+            reader,
+            rules=replace(reader.rules, bad_cells=options.bad_cells or reader.rules.bad_cells),
+            decimal=options.decimal,
+            date_order=options.date_order,
+            scratch=scratch,
+        )
+        if table and not contents.images and not contents.arrays and reader.takes_single_values:
+            read = _read_table(table, options, scratch, reader)
+            return replace(read, warnings=[*contents.warnings, *read.warnings])
         raw = read_contents(contents, options, unpacker, no_progress, keep_order=True, raw=True)
-    reading, origins = raw.reading or {}, raw.origins
-    lines = origins.places[:, 1].astype(np.int64) if origins else None
-    reader = replace(
-        reader,
-        rules=replace(reader.rules, bad_cells=options.bad_cells or reader.rules.bad_cells),
-        decimal=options.decimal,
-        date_order=options.date_order,
-        separator=reading.get("separator"),
-        scratch=scratch,
-    )
+    lines = raw.origins.places[:, 1].astype(np.int64) if raw.origins else None
+    reader = replace(reader, separator=(raw.reading or {}).get("separator"))
     dataset = reader.file(_named(raw, reader.preprocessing), raw.place_of)
-    return ParsedUploads(
-        dataset, raw.warnings, table if raw.reading else None, options, lines, not contents.images
-    )
+    return ParsedUploads(dataset, raw.warnings, table if raw.reading else None, options, lines)
+
+
+def _read_table(upload: Upload, options: ImportOptions, scratch: Path, reader: InputReader) -> ParsedUploads:
+    """Reads only the columns that the model needs, straight from the cells that were found."""
+    with scanned_table(upload, options.for_tables(), scratch) as (table, columns, lines):
+        source, needed = table.source, reader.preprocessing.cells()
+        blocks = {name: cells.chunks for name, cells in columns.items()}
+        if source.report.reading["header_row"] == 0 and len(blocks) == len(needed) == 1:
+            blocks = {needed[0].column: blocks.popitem()[1]}
+        reader = replace(reader, separator=source.separator)
+        dataset = reader.table(blocks, lambda row: source.place(lines[row]))
+    return ParsedUploads(dataset, source.report.warnings, upload, options, lines, table)
 
 
 def _with_image_columns(

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.common.threads import map_ahead
-from app.data.cell_arrays import distinct, rewritten
+from app.data.cell_arrays import CellArray, distinct, rewritten
 from app.data.classes import merge_classes
 from app.data.dataset import MAX_NUMBER, Column, DateOrder, Floats, Spelling, number_label
 from app.data.date_arrays import WrittenDates
@@ -199,11 +199,15 @@ class CellReader:
                 raise _InvalidCell(f"must be a date such as 2024-01-31. {fault}{hint}")
             return seconds
 
+        def at_once(block: Block) -> tuple[Block, Floats]:
+            if isinstance(block, list):
+                return block, np.full((2, len(block)), np.nan)
+            dates = self._written_dates(block)
+            return block, np.array([reading.many(dates), dates.offsets()])
+
         parts, start = [], 0
-        for block, dates in map_ahead(self._written_dates, self.cells.blocks()):
-            seconds, offsets = part = np.full((2, len(block)), np.nan)
-            if dates:
-                part[:] = reading.many(dates), dates.offsets()
+        for block, part in map_ahead(at_once, self.cells.blocks()):
+            seconds, offsets = part
             rest = np.flatnonzero(np.isnan(seconds))
             texts, codes = self._texts_in(block, rest)
             texts = ["" if is_missing(text) else text for text in texts]
@@ -214,20 +218,22 @@ class CellReader:
         self._warn_of_invalid()
         return reading.column(self.cell.column, *np.hstack(parts))
 
-    def _written_dates(self, block: Block) -> tuple[Block, WrittenDates | None]:
-        """Returns a block with its cells cut into their parts, unless they must all be read singly."""
-        if not isinstance(block, np.ndarray):
-            return block, None
+    def _written_dates(self, block: CellArray) -> WrittenDates:
         if self._is_listed and any(map(self._is_listed, distinct(block).texts)):
             block = rewritten(block, self._text)
-        return block, WrittenDates(block, shapes_of(block))
+        return WrittenDates(block, shapes_of(block))
 
     def _days(self) -> set[str]:
-        """Returns the different dates without their clocks."""
-        days = set[str]()
-        for block, dates in map_ahead(self._written_dates, self.cells.blocks()):
-            days |= dates.days() if dates else {split(x).day for x in self._texts_in(block)[0]}
-        return set(map(clean, days))
+        """Returns the different dates without their clocks, at least those whose order is open."""
+
+        def days_in(block: Block) -> set[str]:
+            if isinstance(block, list):
+                return {split(text).day for text in self._texts_in(block)[0]}
+            if not any(possible_orders(clean(shape)) for shape in shapes_of(block).texts):
+                return set()
+            return set(map(clean, self._written_dates(block).days()))
+
+        return set().union(*map_ahead(days_in, self.cells.blocks()))
 
     def _texts(self) -> Iterator[tuple[list[str], NDArray[Any]]]:
         return map(self._texts_in, self.cells.blocks())

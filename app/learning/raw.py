@@ -14,7 +14,7 @@ from app.learning.column_reader import FOR_A_FILE, ColumnReader, find_columns
 from app.learning.features.base import CellSpec
 from app.learning.nested import CheckImage, nested_column
 from app.learning.preprocessing import Preprocessing
-from app.learning.raw_columns import RawColumn, cells_of
+from app.learning.raw_columns import Arrays, RawColumn, arrays_of, cells_of
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,22 @@ class InputReader(ColumnReader):
         ):
             needed = (cell.column for cell in timeline.cells)
         return [name for name in needed if name not in found]
+
+    @property
+    def takes_single_values(self) -> bool:
+        return all(map(_is_scalar, self.preprocessing.cells()))
+
+    def table(self, found: Mapping[str, Arrays], place: Callable[[int], str]) -> Dataset:
+        """Reads a table's cells by their columns' names, for a model that `takes_single_values`."""
+        needed = self.preprocessing.cells()
+        names = _required_names(needed, list(found), "the file")
+        columns, warnings = self.read(
+            {
+                cell: arrays_of(cell.column, found[names[cell.column]], place)._replace(advice=FOR_A_FILE)
+                for cell in needed
+            }
+        )
+        return Dataset(list(columns.values()), warnings=warnings)
 
     def file(self, raw: Dataset, place: Callable[[int], str]) -> Dataset:
         """Reads what was found in files: a table's cells as text, and images and arrays as they are."""
@@ -135,10 +151,15 @@ def _is_scalar(cell: CellSpec) -> bool:
     return cell.type in SCALAR_TYPES and cell.shape is None
 
 
-def _required(needed: Sequence[CellSpec], dataset: Dataset, source: str) -> dict[str, Column]:
-    names = find_columns((cell.column for cell in needed), dataset.names)
+def _required_names(needed: Sequence[CellSpec], given: Sequence[str], source: str) -> dict[str, str]:
+    names = find_columns((cell.column for cell in needed), given)
     if missing := [cell.column for cell in needed if cell.column not in names]:
-        raise Refusal(f"The model needs {listing(missing)}, but {source} has only {listing(dataset.names)}.")
+        raise Refusal(f"The model needs {listing(missing)}, but {source} has only {listing(given)}.")
+    return names
+
+
+def _required(needed: Sequence[CellSpec], dataset: Dataset, source: str) -> dict[str, Column]:
+    names = _required_names(needed, dataset.names, source)
     return {
         name: dataset[own] if own == name else replace(dataset[own], name=name) for name, own in names.items()
     }

@@ -2,18 +2,21 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.cell_arrays import CellArray, distinct, gather, is_padded
+from app.data.cell_arrays import CellArray, distinct, gather, is_padded, texts_of
 from app.data.dataset import Column
 from app.data.shapes import shapes_of
 from app.data.spelling import EXACT, DecimalMark, marks_of, split_unit
 
 Block = list[Any] | CellArray
 """A value in a list is a string, a number, None or other JSON."""
+
+Arrays = Callable[[], Iterable[CellArray]]
 
 MIN_DECIMAL_MARK_EVIDENCE = 5
 """Fewer cells with another decimal mark than training's may be slips, and say nothing of the rest."""
@@ -69,6 +72,17 @@ def values_of(block: Block, rows: NDArray[Any] | None = None) -> tuple[Sequence[
     return values, np.array(codes, np.intp)
 
 
+def arrays_of(name: str, arrays: Arrays, place: Callable[[int], str]) -> RawColumn:
+    def blocks() -> Iterator[Block]:
+        return (cells if len(cells) >= _MIN_ARRAY_ROWS else texts_of(cells) for cells in arrays())
+
+    return RawColumn(blocks, partial(_place, name, place))
+
+
+def _place(name: str, place: Callable[[int], str], row: int) -> str:
+    return f"`{name}` in {place(row)}"
+
+
 def cells_of(column: Column, place: Callable[[int], str]) -> RawColumn:
     def blocks() -> Iterator[Block]:
         for start in range(0, len(column.values), _ROWS_AT_ONCE):
@@ -81,7 +95,7 @@ def cells_of(column: Column, place: Callable[[int], str]) -> RawColumn:
                 first = values.min()
                 yield _texts(np.asarray(column.blob[first : values.max()]), values - first)
 
-    return RawColumn(blocks, lambda row: f"`{column.name}` in {place(row)}")
+    return RawColumn(blocks, partial(_place, column.name, place))
 
 
 def _texts(data: NDArray[np.uint8], spans: NDArray[Any]) -> Block:

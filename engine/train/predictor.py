@@ -29,6 +29,8 @@ from engine.train.memory_budget import MIN_ROWS, arena_limit
 T = TypeVar("T")
 
 MAX_CACHED_PLANS = 16  # more than there are length buckets
+_VALUES_PER_SMALL_BATCH = 1 << 21  # of all layers together
+_BATCHES_PER_COMPILE = 128  # Fewer would not repay the compiling of one more plan.
 
 
 class NoGradient(EngineError):
@@ -83,6 +85,14 @@ class Predictor:
     ) -> dict[str, Array]:
         """Returns a row for each example: of every output by name, and of each layer in `layers` by path."""
         return self._run(examples, batch_size, tuple(dict.fromkeys([*self.network.output_shapes, *layers])))
+
+    def batch_size_for(self, rows: int, usual: int) -> int:
+        """Returns a larger batch for many rows of a small network, whose calls cost more than their work."""
+        if rows < 2 * usual * _BATCHES_PER_COMPILE or mixes_rows(self.network):
+            return usual
+        values = sum(map(math.prod, self.members[0]._shapes(()).values()))
+        fitting = min(_VALUES_PER_SMALL_BATCH // values, rows // _BATCHES_PER_COMPILE)
+        return max(usual, 1 << max(0, fitting.bit_length() - 1))
 
     def embed(self, examples: Examples, batch_size: int, layer: str) -> Array:
         """Returns what a layer gives, as one float32 vector for each example. Nothing after it runs."""

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from app.data.column_pages import ColumnPage
 from app.data.dataset import Rows
-from app.data.tables.base import FileKind, Placement, ReadReport, as_added
+from app.data.tables.base import FileKind, Placement, ReadReport, TableFile, as_added
 from app.data.tables.formats import open_table_file
 from app.data.tables.header import unique_names
 from app.data.tables.options import TableOptions
@@ -24,15 +25,16 @@ def append_columns(
     added: Mapping[str, Sequence[Any] | NDArray[Any]],
     out: Path,
     kept: Rows | None = None,
-    *,
-    are_all: bool = False,
+    table: Table | None = None,
 ) -> FileKind:
     """Writes the file to `out` in its format. `added` has a value for each row, or for each `kept` line.
 
-    If those `are_all` the table's rows, it need not be read to find the others, which get empty cells.
+    Other rows get empty cells. With the `table` as it has been read, `kept` has all of its rows.
     """
-    table = Table(open_table_file(upload, options, ReadReport()))
-    lines = kept if kept is not None and are_all else _lines(table)
+    if table is None or kept is None:
+        lines = _lines(table := Table(open_table_file(upload, options, ReadReport())))
+    else:
+        lines = kept
     placed = lines if kept is None or len(kept) >= len(lines) else kept
     if not added or any(len(values) != len(placed) for values in added.values()):
         raise ValueError(f"Each added column needs {len(placed):,} values, one for each row.")
@@ -41,7 +43,7 @@ def append_columns(
     for name, values in columns.items() if placed is not lines else ():
         columns[name] = np.full(len(lines), np.nan, values.dtype)
         columns[name][lines.searchsorted(placed)] = values
-    decimal = _decimal_mark(upload, options, out.parent) if table.source.separator else "."
+    decimal = _decimal_mark(table.source, out.parent) if table.source.separator else "."
     return table.source.append(columns, Placement(table.header.line, lines, decimal), out)
 
 
@@ -56,7 +58,9 @@ def _lines(table: Table) -> Rows:
     return np.concatenate([batch.lines for batch in table.examples()], dtype=np.int64)
 
 
-def _decimal_mark(upload: Upload, options: TableOptions, folder: Path) -> str:
+def _decimal_mark(source: TableFile, folder: Path) -> str:
+    known = {key: source.report.reading[key] for key in ("encoding", "separator")}
+    upload, options = Upload(source.name, source.path), source.options.model_copy(update=known)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        reading = preview_table(upload, options, Path(scratch))["reading"]
+        reading = preview_table(upload, options, Path(scratch), ColumnPage(limit=0))["reading"]
     return options.decimal or reading["decimal"] or ("," if reading["separator"] == ";" else ".")

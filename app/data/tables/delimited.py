@@ -2,6 +2,7 @@
 
 import csv
 from array import array
+from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cached_property
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.common.threads import map_ahead
 from app.data.tables.base import (
@@ -39,6 +41,9 @@ _MIN_ROWS, _MIN_PREVIEWED_ROWS = 100, 25
 _SAMPLE_BATCHES = 8
 _PREVIEWED_BATCHES = 256
 
+_Layout = list[tuple[Sequence[int], int | Sequence[int]]]
+"""Each block has the lines on which its rows start, and their widths."""
+
 
 class _Rows(Sequence[list[str]]):
     """Cuts a text row by row, but only once a row is asked for."""
@@ -62,6 +67,9 @@ class _Rows(Sequence[list[str]]):
 
 class Delimited(TableFile):
     separator: str
+    line_count = 0
+    """It is known once the file has been read to its end, as is the layout."""
+    _layout: _Layout | None = None
 
     def __init__(self, upload: Upload, options: "TableOptions", report: ReadReport) -> None:
         super().__init__(upload, options, report)
@@ -107,6 +115,23 @@ class Delimited(TableFile):
         return chain.from_iterable(self._batches())
 
     def blocks(self) -> Iterator[Block]:
+        layout: _Layout = []
+        for block in self._blocks():
+            widths = len(block.columns) if block.columns else array("i", map(len, block.rows))
+            layout.append((block.lines, widths))
+            yield block
+        self._layout = layout
+
+    def layout(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        """Returns the line on which each row starts, and its number of cells. A blank line is a row too."""
+        if self._layout is None:
+            deque(self.blocks(), 0)
+        assert self._layout is not None
+        starts = [np.asarray(lines, np.int32) for lines, _ in self._layout]
+        widths = [np.full(len(lines), widths, np.int32) for lines, widths in self._layout]
+        return np.concatenate(starts), np.concatenate(widths)
+
+    def _blocks(self) -> Iterator[Block]:
         line = 1
         with closing(self._grids()) as pieces:
             for text, grid in pieces:
@@ -115,6 +140,7 @@ class Delimited(TableFile):
                     line += int(grid.heights.sum())
                 else:
                     line = yield from self._row_blocks(line, chain([text], (later for later, _ in pieces)))
+        self.line_count = line - 1
 
     def _grids(self) -> Generator[tuple[str, Grid | None], None, None]:
         """Yields each piece with its cells. A preview cuts none ahead, as it needs only the first few."""

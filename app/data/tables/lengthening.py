@@ -2,14 +2,12 @@
 
 import codecs
 from collections.abc import Iterator
-from itertools import chain, islice, pairwise, repeat
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from app.data.csv_cells import CELLS_AT_ONCE, CsvStyle, Written
-from app.data.dataset import Rows
+from app.data.csv_cells import CELLS_AT_ONCE, CsvStyle
 from app.data.spelling import quoted
 from app.data.tables.base import Added, FileKind, Placement
 from app.data.tables.delimited import Delimited
@@ -17,91 +15,75 @@ from app.data.tables.notation import NO_SEPARATOR, SPACES
 from app.data.tables.text import text_batches
 
 
-class _Records(NamedTuple):
-    """Holds some rows: the line on which each starts, its number of cells, and its text in UTF-8."""
-
-    lines: Rows
-    widths: Rows
-    texts: list[bytes]
-
-
 class Lengthener:
+    """Makes a template of each piece of the text, with a `%b` for each added cell, and fills that in."""
+
     def __init__(self, source: Delimited, added: Added, placement: Placement) -> None:
-        self._source, self._added, self._placement = source, added, placement
-        separator = "," if source.separator == NO_SEPARATOR else source.separator
-        self._style, self._width = CsvStyle(separator, placement.decimal), 0
+        self._source, self._added = source, added
+        self._style = CsvStyle(
+            "," if source.separator == NO_SEPARATOR else source.separator, placement.decimal
+        )
+        self._separator = self._style.separator.encode().replace(b"%", b"%%")
+        self._slots = (self._separator + b"%b") * len(added)
+        self._headers = 1 if placement.header_line else 0
+        starts, widths = source.layout()
+        is_wanted = np.zeros(source.line_count + 1, bool)
+        is_wanted[placement.header_line] = is_wanted[placement.lines] = True
+        rows = is_wanted[starts]
+        self._ends = np.append(starts[1:] - 1, np.int32(source.line_count))[rows]
+        """Holds the last line of the header, if there is one, and of each row."""
+        self._paddings = (widths.max() - widths[rows]) * (source.separator != SPACES)
+        """Short rows are filled up to the longest."""
+        self._paddings[: self._headers] -= source.has_row_names and source.separator != SPACES
+        self._is_tall = self._ends > starts[rows]
 
     def write(self, out: Path) -> FileKind:
-        # Short rows are filled up to the longest, which is nearly always among the first.
-        if not self._write_unless_wider(out):
-            self._width = max(int(records.widths.max()) for records in self._records())
-            self._write_unless_wider(out)
-        is_tabbed = self._style.separator == "\t"
-        return (".tsv", "text/tab-separated-values") if is_tabbed else (".csv", "text/csv")
-
-    def _write_unless_wider(self, out: Path) -> bool:
-        """Writes the file, and returns whether all rows had room in the width that was taken."""
         encoding = self._encoding()
-        encode = codecs.getincrementalencoder(encoding)().encode
+        encode, line = codecs.getincrementalencoder(encoding)().encode, 1
         with out.open("wb") as file:
             file.write(encode(""))  # That is the byte order mark, if it has one.
-            for records in self._records():
-                self._width = self._width or int(records.widths.max())
-                if records.widths.max() > self._width:
-                    return False
-                for text in self._lengthened(records):
-                    file.write(text if encoding in ("utf-8", "utf-8-sig") else encode(text.decode()))
+            for piece, count in self._pieces():
+                rows = range(*self._ends.searchsorted(np.array([line, line + count], np.int32)).tolist())
+                text = self._template(piece, line, count, rows) % self._cells(rows)
+                file.write(text if encoding in ("utf-8", "utf-8-sig") else encode(text.decode()))
+                line += count
             file.write(encode("", True))
-        return True
+        return (".tsv", "text/tab-separated-values") if self._separator == b"\t" else (".csv", "text/csv")
 
-    def _records(self) -> Iterator[_Records]:
-        pieces = text_batches(self._source, self._source.encoding)
-        texts = chain.from_iterable(piece.encode().splitlines(keepends=True) for piece in pieces)
-        blocks = (block for block in self._source.blocks() if block.rows)
-        for block, following in pairwise(chain(blocks, [None])):
-            assert block is not None
-            lines = np.asarray(block.lines)
-            own = list(islice(texts, following and following.lines[0] - block.lines[0]))
-            if len(own) > len(lines):
-                edges = [*(lines - lines[0]).tolist(), len(own)]
-                own = [b"".join(own[start:stop]) for start, stop in pairwise(edges)]
-            widths = np.full(len(lines), len(block.columns)) if block.columns else list(map(len, block.rows))
-            yield _Records(lines, np.asarray(widths), own)
-
-    def _lengthened(self, records: _Records) -> Iterator[bytes]:
-        """Yields the rows' text, a few at a time, since thousands of columns may be added."""
-        header, wanted = self._placement.header_line, self._placement.lines
+    def _pieces(self) -> Iterator[tuple[bytes, int]]:
+        """Yields whole lines in UTF-8, and their number. They are few if thousands of columns are added."""
         step = max(1, CELLS_AT_ONCE // len(self._added))
-        for start in range(0, len(records.lines), step):
-            some = slice(start, start + step)
-            lines, widths, texts = records.lines[some], records.widths[some], records.texts[some]
-            first, stop = wanted.searchsorted([lines[0], lines[-1] + 1]).tolist()
-            places = np.searchsorted(lines, wanted[first:stop])
-            cells = [self._style.cells(values[first:stop]) for values in self._added.values()]
-            if len(places) == len(lines):
-                yield b"".join(chain.from_iterable(self._with_cells(texts, widths, cells)))
+        for text in text_batches(self._source, self._source.encoding):
+            piece = text.encode().replace(b"%", b"%%")
+            if _line_end(piece) and (count := piece.count(b"\n")) <= step:
+                yield piece, count
                 continue
-            longer = self._with_cells([texts[place] for place in places], widths[places], cells)
-            changed = dict(zip(places.tolist(), longer, strict=True))
-            for place in np.flatnonzero(lines == header).tolist():
-                titles = [[title] for title in self._style.cells(list(self._added))]
-                width = widths[[place]] + self._source.has_row_names
-                (changed[place],) = self._with_cells([texts[place]], width, titles)
-            yield b"".join(chain.from_iterable(changed.get(at, [text]) for at, text in enumerate(texts)))
+            lines = piece.splitlines(keepends=True)
+            for some in (lines[start : start + step] for start in range(0, len(lines), step)):
+                yield b"".join(some), len(some)
 
-    def _with_cells(
-        self, texts: list[bytes], widths: Rows, cells: list[Written]
-    ) -> Iterator[tuple[bytes, bytes]]:
-        """Yields each row with its added cells, and its line end."""
-        own = list(map(bytes.rstrip, texts, repeat(b"\r\n")))
-        ends, separator = map(bytes.removeprefix, texts, own), self._style.separator.encode()
-        if self._source.separator == NO_SEPARATOR:
-            own = [quoted(x.decode()).encode() if b"," in x and not x.startswith(b'"') else x for x in own]
-        if self._source.separator != SPACES and (widths < self._width).any():
-            own = [
-                x + separator * count for x, count in zip(own, (self._width - widths).tolist(), strict=True)
-            ]
-        return zip(map(separator.join, zip(own, *cells, strict=True)), ends, strict=True)
+    def _template(self, piece: bytes, first: int, count: int, rows: range) -> bytes:
+        is_lone = self._source.separator == NO_SEPARATOR and b"," in piece
+        is_even = len(rows) == count and not is_lone and not self._paddings[rows.start : rows.stop].any()
+        if is_even and (end := _line_end(piece)):
+            return piece.replace(end[:1], self._slots + end[:1])
+        lines = piece.splitlines(keepends=True)
+        for row, place in zip(rows, (self._ends[rows.start : rows.stop] - first).tolist(), strict=True):
+            own = lines[place].rstrip(b"\r\n")
+            end = lines[place].removeprefix(own)
+            if is_lone and b"," in own and not own.startswith(b'"') and not self._is_tall[row]:
+                own = quoted(own.decode()).encode()
+            lines[place] = own + self._separator * int(self._paddings[row]) + self._slots + end
+        return b"".join(lines)
+
+    def _cells(self, rows: range) -> tuple[bytes, ...]:
+        """Returns the added cells, row after row."""
+        titles = self._style.cells(list(self._added)) if 0 in rows[: self._headers] else []
+        start, stop = (max(0, row - self._headers) for row in (rows.start, rows.stop))
+        cells = [b""] * ((stop - start) * len(self._added))
+        for index, values in enumerate(self._added.values()):
+            cells[index :: len(self._added)] = self._style.cells(values[start:stop])
+        return tuple(titles + cells)
 
     def _encoding(self) -> str:
         """Returns the file's own encoding, or UTF-8 if that lacks a letter which is added."""
@@ -113,3 +95,14 @@ class Lengthener:
             return "utf-8-sig"
         with self._source.path.open("rb") as file:
             return "utf-8-sig" if file.read(3) == codecs.BOM_UTF8 else self._source.encoding
+
+
+def _line_end(piece: bytes) -> bytes | None:
+    """Returns the line feed, with or without a carriage return, if every line ends in that way."""
+    if not piece.endswith(b"\n"):
+        return None
+    if b"\r" not in piece:
+        return b"\n"
+    data = np.frombuffer(piece, np.uint8)
+    are_paired = data[0] != ord("\n") and ((data[:-1] == ord("\r")) == (data[1:] == ord("\n"))).all()
+    return b"\r\n" if are_paired else None

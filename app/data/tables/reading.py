@@ -1,16 +1,16 @@
 """Reads table files into a dataset, or into a preview of one."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from app.data.classes import with_classes
 from app.data.column_pages import ALL_COLUMNS, PAGE_COLUMNS, ColumnPage
-from app.data.dataset import MAX_CLASSES, SPLITS, Column, Dataset, MissingRules, Origins
+from app.data.dataset import MAX_CLASSES, SPLITS, Column, Dataset, MissingRules, Origins, Rows
 from app.data.tables.base import ReadReport, Remedy, TableRefusal
 from app.data.tables.cell_buffer import CellBuffer, Cells
 from app.data.tables.column_writer import ColumnWriter
@@ -57,6 +57,23 @@ def read_tables(
             sizes[split] = sizes.get(split, 0) + count
     gap_rules = MissingRules(tuple(options.gaps or ()), options.bad_cells)
     return Dataset(columns, sizes, report.warnings, report.reading, gap_rules, origins)
+
+
+class ScannedTable(NamedTuple):
+    table: Table
+    columns: dict[str, Cells]
+    lines: Rows
+    """Says where each row stands in the file."""
+
+
+@contextmanager
+def scanned_table(upload: Upload, options: TableOptions, scratch: Path) -> Iterator[ScannedTable]:
+    """Finds a table's cells, and keeps them as they are written until the context ends."""
+    table = Table(open_table_file(upload, options, report := ReadReport(raw=True)))
+    with tempfile.TemporaryFile(dir=scratch) as file:
+        buffers = [_buffered(table, file, no_progress)]
+        columns = {name: Cells(name, buffers) for name in _shared_names(buffers, options, report)}
+        yield ScannedTable(table, columns, np.concatenate(buffers[0].lines, dtype=np.int64))
 
 
 def preview_table(
