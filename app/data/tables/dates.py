@@ -49,6 +49,8 @@ class DateCells:
         self._filled = Counter({shape: n for shape, n in cells.shapes.items() if not is_missing(shape)})
         # The shape of a date, such as 11/11/1111, is a date too.
         self._dated = [shape for shape in self._filled if "1" in shape and _is_date(shape)]
+        self._tried: list[Floats] = []
+        """Keeps each chunk's values from the trial of the only order, until they are read."""
 
     @property
     def mostly(self) -> bool:
@@ -112,9 +114,13 @@ class DateCells:
             return None
         return np.concatenate(list(self.cells.map_shaped(lambda *shaped: WrittenDates(*shaped).offsets())))
 
+    @cached_property
+    def _has_whole_years(self) -> bool:
+        return all("111" in split(shape).day for shape in self._dated)
+
     def first_short_year(self, order: DateOrder) -> int:
         """Returns the first of the hundred years that two digits mean in this column."""
-        if all("111" in split(shape).day for shape in self._dated):
+        if self._has_whole_years:
             trial = self._trials.get(order) or next(iter(self._trials.values()))
             ends = np.array([trial.first, trial.last])
             return first_short_year(self.cells.name, [(ends, ends)])
@@ -125,7 +131,9 @@ class DateCells:
     def _trials(self) -> dict[DateOrder, _Trial]:
         orders = {order for shape in self.open_shapes for order in possible_orders(shape)} or {"dmy"}
         trials = {order: _Trial() for order in ORDERS if order in orders}
+        keeps = len(trials) == 1 and self._has_whole_years
         for _, readings in self._readings([(order, FIRST_SHORT_YEAR) for order in trials]):
+            self._tried += readings if keeps else []
             for trial, values in zip(trials.values(), readings, strict=True):
                 dates = values[np.isfinite(values)]
                 trial.invalid += int(np.isinf(values).sum())
@@ -156,6 +164,9 @@ class DateCells:
         )
 
     def read(self, order: DateOrder, first_year: int) -> Iterator[tuple[CellArray, Floats]]:
+        if self._tried and order in self._trials:
+            tried, self._tried = self._tried, []
+            return zip(self.cells.chunks(), tried, strict=True)
         return ((chunk, values) for chunk, (values,) in self._readings([(order, first_year)]))
 
     def _readings(self, ways: list[tuple[DateOrder, int]]) -> Iterator[tuple[CellArray, list[Floats]]]:
