@@ -47,10 +47,9 @@ def test_listed_images_keep_their_lines_when_rows_are_dropped_moved_and_added(re
         ("val/a.png", "labels.csv", 2),
         ("test/d.png", None, 1),
     ]
-    assert origin_cells(dataset, np.array([2, 3])) == {
-        "source file": ["labels.csv", ""],
-        "source row": [2, ""],
-    }
+    cells = origin_cells(dataset, np.array([2, 3]))
+    assert list(cells["source file"]) == ["labels.csv", ""]
+    np.testing.assert_array_equal(cells["source row"], [2, np.nan])
 
 
 def test_a_dataset_stored_without_origins_counts_within_each_split(tmp_path):
