@@ -17,8 +17,8 @@ Values = Sequence[Any] | NDArray[Any]
 Written = list[bytes]
 """A written column has its cells as they stand in the file, in UTF-8."""
 
-CELLS_AT_ONCE = 1 << 17
-
+_CELLS_AT_ONCE = 1 << 17
+_MIN_ROWS_AT_ONCE = 32  # A call for a column costs as much as writing dozens of its cells.
 _MAX_WHOLE = 1e16  # From here on, numbers get an exponent.
 
 
@@ -66,6 +66,11 @@ class CsvStyle(NamedTuple):
 
 
 CSV_STYLE = CsvStyle()
+
+
+def cells_at_once(width: int) -> int:
+    """Returns how many cells of so many columns to write at a time."""
+    return max(_CELLS_AT_ONCE, _MIN_ROWS_AT_ONCE * width)
 
 
 def csv_header(titles: Sequence[str]) -> bytes:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from app.background.process import Channel, Child
-from app.data.csv_cells import CELLS_AT_ONCE, CSV_STYLE, Written, column_cells, csv_header, csv_lines
+from app.data.csv_cells import CSV_STYLE, Written, cells_at_once, column_cells, csv_header, csv_lines
 from app.data.dataset import SCALAR_TYPES, Dataset, Rows
 from app.data.scanning import release_pages
 from app.data.tables.header import unique_names
@@ -51,7 +51,7 @@ def write_csv(results: Results, output: str | None = None, threshold: float | No
     *titles, number = unique_names([*(title for title, _ in columns(np.arange(1))), "row"])
     yield csv_header([number, *titles])
     width = len(titles) + sum(len(head.classes) for head in heads.values())
-    for block in blocks(len(samples), width, CELLS_AT_ONCE):
+    for block in blocks(len(samples), width, cells_at_once(len(titles))):
         places = np.arange(*block.indices(len(samples)))
         yield csv_lines([CSV_STYLE.cells(samples[places].rows + 1), *(cells for _, cells in columns(places))])
         for head in heads.values():

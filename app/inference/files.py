@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
 from app.common.memory import return_freed_memory
-from app.data.csv_cells import CELLS_AT_ONCE, CSV_STYLE, csv_header, csv_lines
+from app.data.csv_cells import CSV_STYLE, cells_at_once, csv_header, csv_lines
 from app.data.dataset import Dataset
 from app.data.tables import append_columns
 from app.data.tables.base import Added
@@ -122,6 +122,7 @@ def _write_csv(names: list[str], columns: Added, file: IO[bytes]) -> None:
     """Writes the rows' names and the columns as CSV, and closes the file."""
     with file:
         file.write(csv_header(["file", *columns]))
-        for block in blocks(len(names), 1 + len(columns), CELLS_AT_ONCE):
+        width = 1 + len(columns)
+        for block in blocks(len(names), width, cells_at_once(width)):
             added = (CSV_STYLE.cells(values[block]) for values in columns.values())
             file.write(csv_lines([CSV_STYLE.cells(names[block]), *added]))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from app.data.csv_cells import CELLS_AT_ONCE, CsvStyle
+from app.data.csv_cells import CsvStyle, cells_at_once
 from app.data.spelling import quoted
 from app.data.tables.base import Added, FileKind, Placement
 from app.data.tables.delimited import Delimited
@@ -52,7 +52,7 @@ class Lengthener:
 
     def _pieces(self) -> Iterator[tuple[bytes, int]]:
         """Yields whole lines in UTF-8, and their number. They are few if thousands of columns are added."""
-        step = max(1, CELLS_AT_ONCE // len(self._added))
+        step = cells_at_once(len(self._added)) // len(self._added)
         for text in text_batches(self._source, self._source.encoding):
             piece = text.encode().replace(b"%", b"%%")
             if _line_end(piece) and (count := piece.count(b"\n")) <= step:
