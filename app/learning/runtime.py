@@ -20,6 +20,7 @@ Forward = Callable[[Examples, int], Arrays]
 _VALUES_AT_ONCE = 1 << 22
 _MAX_SAMPLES_AT_ONCE = 1 << 16
 _VALUES_PER_BATCH = 1 << 20
+_ROWS_WORTH_MORE_MEMORY = 8  # Fewer seldom repay a pass over the weights of the last layers.
 _VALUES_DECODED_AT_ONCE = 1 << 18  # In a dict, each takes about 100 bytes.
 
 
@@ -32,7 +33,8 @@ def parts(preprocessing: Preprocessing, count: int, activations: int = 0) -> lis
 
 def batch_size_for(preprocessing: Preprocessing) -> int:
     """Returns the batch size for predicting. It is smaller for large images, lest they fill the memory."""
-    return min(BATCH_SIZE, _power_of_two_within(_VALUES_PER_BATCH // preprocessing.widest))
+    usual, most = (_power_of_two_within(n * _VALUES_PER_BATCH // preprocessing.widest) for n in (1, 2))
+    return min(BATCH_SIZE, max(usual, min(most, _ROWS_WORTH_MORE_MEMORY)))
 
 
 def _power_of_two_within(limit: int) -> int:
