@@ -119,7 +119,7 @@ def download_evaluation(
 ) -> StreamingResponse:
     """Returns the rows and predictions as CSV. Text that a spreadsheet would run gets an apostrophe."""
     # Once the stream has begun, it is too late to refuse.
-    bench.evaluator.results(evaluation_id).head(query.output, query.threshold)
-    chunks = export(bench.evaluator.result_files(evaluation_id), query.output, query.threshold)
+    rows = len(bench.evaluator.results(evaluation_id).head(query.output, query.threshold).samples)
+    chunks = export(bench.evaluator.result_files(evaluation_id), rows, query.output, query.threshold)
     name = f"evaluation-{evaluation_id}{'' if query.threshold is None else f'-at-{query.threshold}'}.csv"
     return StreamingResponse(chunks, media_type="text/csv; charset=utf-8", headers=attachment(name))

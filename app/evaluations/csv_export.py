@@ -1,7 +1,8 @@
 """Exports an evaluation's rows and predictions as CSV, in which no cell is a formula to a spreadsheet."""
 
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -15,26 +16,39 @@ from app.evaluations.results import ResultFiles, Results
 from app.learning.row_origins import origin_cells
 from app.learning.scaling import blocks
 from app.learning.tasks.views.base import MAX_ARRAY_VALUES, EvaluationView
+from engine.backends.cores import core_count
 
 Titled = tuple[str, Written]
 
+_ALL = slice(None)
+_MAX_PROCESSES = 2  # Each takes some 50 MB.
+_ROWS_PER_PROCESS = 100_000
 
-def export(files: ResultFiles, output: str | None, threshold: float | None) -> Generator[bytes]:
-    """Yields the CSV from a child process, since a million rows would keep the server busy for seconds."""
-    with closing(Child(_send_csv)) as child:
-        child.send((files, output, threshold))
-        yield from iter(child.receive, None)
+
+def export(files: ResultFiles, rows: int, output: str | None, threshold: float | None) -> Generator[bytes]:
+    """Yields the CSV from child processes, since a million rows would keep the server busy for seconds."""
+    count = min(_MAX_PROCESSES, core_count(), 1 + rows // _ROWS_PER_PROCESS)
+    with ExitStack() as stack:
+        children = [stack.enter_context(closing(Child(_send_csv))) for _ in range(count)]
+        for turn, child in enumerate(children):
+            child.send((files, output, threshold, slice(turn, None, count)))
+        yield from iter(map(Child.receive, cycle(children)).__next__, None)
 
 
 def _send_csv(channel: Channel) -> None:
-    files, output, threshold = channel.receive()
-    for text in write_csv(Results(files), output, threshold):
+    files, output, threshold, share = channel.receive()
+    for text in write_csv(Results(files), output, threshold, share):
         channel.send(text)
     channel.send(None)
 
 
-def write_csv(results: Results, output: str | None = None, threshold: float | None = None) -> Iterator[bytes]:
-    """Yields the CSV of every head. `threshold` is for `output` alone, by default the first."""
+def write_csv(
+    results: Results, output: str | None = None, threshold: float | None = None, share: slice = _ALL
+) -> Iterator[bytes]:
+    """Yields a `share` of the blocks of every head's CSV.
+
+    `threshold` is for `output` alone, by default the first.
+    """
     samples, preprocessing = results.samples, results.preprocessing
     thresholds = {output or next(iter(preprocessing.targets)): threshold}
     heads = {
@@ -49,11 +63,14 @@ def write_csv(results: Results, output: str | None = None, threshold: float | No
 
     # The dataset's columns keep their names.
     *titles, number = unique_names([*(title for title, _ in columns(np.arange(1))), "row"])
-    yield csv_header([number, *titles])
+    header = csv_header([number, *titles])
     width = len(titles) + sum(len(head.classes) for head in heads.values())
-    for block in blocks(len(samples), width, cells_at_once(len(titles))):
+    for block in list(blocks(len(samples), width, cells_at_once(len(titles))))[share]:
         places = np.arange(*block.indices(len(samples)))
-        yield csv_lines([CSV_STYLE.cells(samples[places].rows + 1), *(cells for _, cells in columns(places))])
+        lines = csv_lines(
+            [CSV_STYLE.cells(samples[places].rows + 1), *(cells for _, cells in columns(places))]
+        )
+        yield lines if block.start else header + lines
         for head in heads.values():
             for array in (*head.arrays.values(), samples.dataset.columns[0].values):
                 release_pages(array)

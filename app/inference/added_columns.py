@@ -42,7 +42,8 @@ class AddedColumns:
     def put(self, rows: Sequence[int] | Rows, cells: OutputColumns) -> None:
         if new := [title for title in cells if title not in self._predictions]:
             self._check_cells(len(self._predictions) + len(new))
-            self._predictions |= dict(zip(new, self._missing(len(new), np.float64).T, strict=True))
+            table = self._missing(len(new), np.float64).reshape(len(new), self._rows)
+            self._predictions |= dict(zip(new, table, strict=True))
         for title, values in cells.items():
             cells_now, column = as_added(values), self._predictions[title]
             if cells_now.dtype == object and column.dtype != object:

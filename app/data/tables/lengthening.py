@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,8 @@ from app.data.tables.base import Added, FileKind, Placement
 from app.data.tables.delimited import Delimited
 from app.data.tables.notation import NO_SEPARATOR, SPACES
 from app.data.tables.text import text_batches
+
+_BATCHES_PER_PIECE = 4
 
 
 class Lengthener:
@@ -53,8 +55,9 @@ class Lengthener:
     def _pieces(self) -> Iterator[tuple[bytes, int]]:
         """Yields whole lines in UTF-8, and their number. They are few if thousands of columns are added."""
         step = cells_at_once(len(self._added)) // len(self._added)
-        for text in text_batches(self._source, self._source.encoding):
-            piece = text.encode().replace(b"%", b"%%")
+        batches = map(str.encode, text_batches(self._source, self._source.encoding))
+        while text := b"".join(islice(batches, _BATCHES_PER_PIECE)):
+            piece = text.replace(b"%", b"%%")
             if _line_end(piece) and (count := piece.count(b"\n")) <= step:
                 yield piece, count
                 continue

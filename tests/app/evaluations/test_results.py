@@ -12,6 +12,7 @@ from sklearn import calibration, metrics
 
 from app.data.dataset import Column
 from app.errors import NotFound, Refusal
+from app.evaluations import csv_export
 from app.evaluations.csv_export import write_csv
 from app.evaluations.curves import class_scores, confusion_cells, curves
 from app.evaluations.evaluate import evaluate, evaluate_and_keep
@@ -67,7 +68,8 @@ def evaluated(tmp_path, monkeypatch):
         metrics = eval_set.measure_with_intervals(model.predictor, 7)
         assert (scores["metrics"], scores["baseline"]) == (metrics, asdict(eval_set.baseline()))
         assert evaluate(model, asked, folders[0], tmp_path / "scratch", shares.append, keep=False) == scores
-        results = Results(ResultFiles(recipe, threshold, *folders))
+        run.files = ResultFiles(recipe, threshold, *folders)
+        results = Results(run.files)
         return results, model.predict(preprocessing, samples)["predictions"]
 
     return run
@@ -390,3 +392,13 @@ def test_a_reconstructed_array_is_drawn_and_a_short_one_is_exported(evaluated):
 def test_outputs_that_overflow_are_refused(evaluated):
     with pytest.raises(Refusal, match="overflow"):
         evaluated(linear_model(), table(a=A * 1e30, y=B), {"target": "y", "normalize": False})
+
+
+def test_a_csv_from_several_processes_has_its_rows_in_order(evaluated, monkeypatch):
+    dataset = table(**{f"x{index}": A for index in range(1000)}, y=B)  # So many make several blocks.
+    results, _ = evaluated(linear_model(), dataset, {"target": "y", "inputs": {"x": ["x0"]}})
+    monkeypatch.setattr(csv_export, "_ROWS_PER_PROCESS", 1)
+    monkeypatch.setattr(csv_export, "core_count", lambda: 2)
+    blocks = list(write_csv(results))
+    assert len(blocks) == 3
+    assert list(csv_export.export(evaluated.files, ROWS, None, None)) == blocks
