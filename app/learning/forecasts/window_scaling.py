@@ -96,6 +96,11 @@ class WindowScaler:
             np.log(means.mean()) + np.log(moments.spread).mean()
         )
 
+    def fits(self, horizon: int, size: int) -> bool:
+        """Returns whether it has figures for so many steps ahead and so many numbers."""
+        rows = (self.mean, self.relative_spread, self.small_spread, *self.levels, *self.errors)
+        return (len(self.levels), len(self.errors)) == (2, horizon) and all(len(row) == size for row in rows)
+
     def moments(self, lineup: Lineup, values: Floats) -> Moments:
         plain = _moments(lineup, values, np.array(self.mean))
         size = np.abs(plain.level)

@@ -67,6 +67,8 @@ class Segmentation(SingleLabelTask):
         super().__post_init__()
         if (np.diff(self._keys) <= 0).any():
             raise ValueError("the classes of a mask are in order")
+        for label in self.void:
+            mask_key(label)  # It raises a ValueError for what is no level or colour.
         if len(self.colours) not in (0, len(self.classes)):
             raise ValueError("the classes are not described whole")
 

@@ -52,7 +52,7 @@ class SeriesOutputs(NumericColumnsTask):
         if self.statistics is None:
             if self.by_window or self.has_quantiles:
                 raise ValueError("scaled windows and quantiles need the series' statistics")
-        elif self.timeline is None or np.shape(self.statistics.scaler.errors) != (self.horizon, self.size):
+        elif self.timeline is None or not self.statistics.scaler.fits(self.horizon, self.size):
             raise ValueError("the series' statistics do not fit the forecast")
         if {len(self.stretch), len(self.least_reach)} - {0, self.size}:
             raise ValueError("there must be a band for each number")
