@@ -30,7 +30,8 @@ def test_penguins_as_they_stand(api):
 
 def test_rows_are_paged(api, pets):
     page = api.get(f"/datasets/{pets['id']}/rows", limit=5, offset=59)
-    assert page == {"items": [{"kind": "dog", "colour": "black", "weight": 15, "age": 3}], "total": 60}
+    row = {"kind": "dog", "colour": "black", "weight": 15, "age": 3}
+    assert page == {"items": [row], "total": 60, "columns": list(row), "total_columns": 4}
 
 
 def test_an_image_cell_is_a_png(api, digits):
