@@ -43,6 +43,13 @@ def shapes_of(cells: CellArray) -> Distinct:
     return Distinct(list(index), np.array(ranks, np.min_scalar_type(len(ranks))).take(codes))
 
 
+def with_hidden_zero(shape: str) -> str:
+    """Returns the shape with a first digit of 0, if it would hide that, as after `CHF `. Otherwise the shape."""
+    before, digit, after = shape.partition("1")
+    is_shown = "0" in before or f"\0{before}".encode().endswith(_BEFORE_LEADING_ZEROS)
+    return f"{before}0{after}" if digit and not is_shown else shape
+
+
 def by_shape(rule: Callable[[str], T]) -> Callable[[str], T]:
     """Returns a rule that remembers its answers for short shapes, which recur from column to column."""
     remembered = lru_cache(maxsize=1 << 12)(rule)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from app.data.cell_arrays import CellArray, distinct, gather, is_padded, texts_of
 from app.data.dataset import Column
-from app.data.shapes import shapes_of
+from app.data.shapes import shapes_of, with_hidden_zero
 from app.data.spelling import EXACT, DecimalMark, marks_of, split_unit
 
 Block = list[Any] | CellArray
@@ -57,7 +57,11 @@ def _possible_proofs(block: Block) -> Iterable[str]:
     if is_padded(block) and b"." not in (data := block.tobytes()) and b"," not in data:
         return ()
     block = block[~np.strings.endswith(block, EXACT.encode())] if is_padded(block) else block
-    return distinct(block[shapes_of(block).spread(lambda shape: bool(_only_mark(shape)), bool)]).texts
+    return distinct(block[shapes_of(block).spread(_may_prove, bool)]).texts
+
+
+def _may_prove(shape: str) -> bool:
+    return bool(_only_mark(shape) or _only_mark(with_hidden_zero(shape)))
 
 
 def values_of(block: Block, rows: NDArray[Any] | None = None) -> tuple[Sequence[Any], NDArray[Any]]:

@@ -112,6 +112,16 @@ def _preview(
     upload: Upload, options: TableOptions, scratch: Path, page: ColumnPage
 ) -> tuple[ReadReport, list[Column], list[Column]]:
     """Returns what was decided, and the columns with and without new names for their classes."""
+    report, columns, unnamed = _preview_of(upload, options, scratch, page)
+    if report.error and page != ALL_COLUMNS and len(report.names) > PAGE_COLUMNS:
+        # A column on another page may settle the doubt, as one date can for the order of all.
+        return _preview_of(upload, options, scratch, ALL_COLUMNS)
+    return report, columns, unnamed
+
+
+def _preview_of(
+    upload: Upload, options: TableOptions, scratch: Path, page: ColumnPage
+) -> tuple[ReadReport, list[Column], list[Column]]:
     report = ReadReport(previewing=True)
     try:
         columns, _ = _read([upload], options, report, scratch, no_progress, page)

@@ -63,3 +63,9 @@ def test_a_preview_says_which_columns_it_rests_on(api):
 def test_a_whole_preview_finds_a_fault_on_another_page(api):
     faulty = [*LINES[:-1], LINES[-1].rpartition(",")[0] + ",1e99"]
     assert "`g1029`" in preview(api, faulty, whole=True, column_limit=5)["error"]
+
+
+def test_a_doubt_that_another_page_settles_is_no_error(api):
+    rows = [f"{row % 12 + 1:02}/03/2020,{'1,' * (WIDTH - 2)}{row % 15 + 13}/03/2020" for row in range(40)]
+    found = preview(api, [LINES[0], *rows])
+    assert (found["error"], found["rows"][1]["g0"], len(found["columns"])) == (None, "2020-03-02", 1000)

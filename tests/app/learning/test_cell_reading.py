@@ -68,6 +68,12 @@ def test_values_warnings_and_refusals_are_the_same(first, monkeypatch):
         assert outcome(reader, cell, as_file(cells)) == outcome(reader, cell, rows), seed
 
 
+@pytest.mark.parametrize("prefix", ["", "-", "$", "€ ", "CHF ", "R$ ", "¥"])
+def test_a_leading_zero_proves_the_decimal_mark_in_a_long_file_too(prefix):
+    cells = [f"{prefix}{row % 2},{row + 250}" for row in range(200)]
+    assert as_file(cells).proofs() == RawColumn([cells].copy, str).proofs() == {",": 10}
+
+
 def test_a_large_table_s_columns_are_the_same_on_the_disk(monkeypatch, tmp_path):
     monkeypatch.setattr(column_reader, "_MAX_CELLS_IN_MEMORY", 1)
     cells = {"number": ["1.5", ""], "date": ["", "2024-01-31"], "category": ["b", "a"], "text": ["é", "a b"]}
