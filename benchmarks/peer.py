@@ -1,9 +1,11 @@
 """Training in stock PyTorch: eager, with fused Adam, channels-last images and flushed denormals."""
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import cached_property
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -25,9 +27,10 @@ def allow_tf32(allowed: bool) -> None:
 def exported_module(graph: Any, binding: Binding | None = None) -> torch.nn.Module:
     """Returns the document's PyTorch export, with the weights that the engine starts from."""
     source, states = pytorch_source(graph, binding=binding), build(graph, binding).get_states()
-    names: dict[str, Any] = {"__name__": __name__}
-    exec(source.text, names)
-    module: torch.nn.Module = names["Model"]()
+    # `torch.compile` looks for the source's functions in its module.
+    home = sys.modules["exported"] = ModuleType("exported")
+    exec(source.text, vars(home))
+    module: torch.nn.Module = home.Model()
     module.load_state_dict(
         {key: torch.from_numpy(states[name]) for key, name in source.checkpoint_names.items()}
     )
