@@ -44,7 +44,7 @@ def shapes_of(cells: CellArray) -> Distinct:
 
 
 def with_hidden_zero(shape: str) -> str:
-    """Returns the shape with a first digit of 0, if it would hide that, as after `CHF `. Otherwise the shape."""
+    """Returns the shape with 0 as its first digit if it would hide that, as after `CHF `, or else as is."""
     before, digit, after = shape.partition("1")
     is_shown = "0" in before or f"\0{before}".encode().endswith(_BEFORE_LEADING_ZEROS)
     return f"{before}0{after}" if digit and not is_shown else shape
