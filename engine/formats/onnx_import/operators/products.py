@@ -100,14 +100,18 @@ def _einsum(call: Call) -> Value:
         return transposed(operands[0], [terms[0].index(letter) for letter in result])
     kept, summed = ([letter for letter in shared if (letter in result) == stays] for stays in (True, False))
 
-    def matrices(which: int, *groups: list[str]) -> Value:
+    # A batch that only the first operand has must stay in front, so the second is broadcast along it.
+    leading = [letter for letter in own[0][:1] if kept and letter == terms[0][0]]
+    rows = own[0][len(leading) :]
+
+    def matrices(which: int, outer: list[str], *groups: list[str]) -> Value:
         x = transposed(
-            operands[which], [terms[which].index(letter) for letter in kept + groups[0] + groups[1]]
+            operands[which], [terms[which].index(letter) for letter in outer + groups[0] + groups[1]]
         )
         joint = [math.prod(sizes[letter] for letter in group) for group in groups]
-        return reshaped(call, x, [*(sizes[letter] for letter in kept), *joint])
+        return reshaped(call, x, [*(sizes[letter] for letter in outer), *joint])
 
-    letters = kept + own[0] + own[1]
-    y = product(call, matrices(0, own[0], summed), matrices(1, summed, own[1]))
+    letters = leading + kept + rows + own[1]
+    y = product(call, matrices(0, leading + kept, rows, summed), matrices(1, kept, summed, own[1]))
     y = reshaped(call, y, [sizes[letter] for letter in letters])
     return transposed(y, [letters.index(letter) for letter in result])
