@@ -96,6 +96,8 @@ def test_the_page_catches_up_after_the_server_is_killed(browser, tmp_path):
         bench.open()
         bench.page.get_by_role("button", name=re.compile("^Wine")).click()
         bench.type("Epochs", str(FOR_EVER))
+        bench.unfold("Early stopping")
+        bench.field("Stop when it no longer improves").uncheck()  # The suggestion would end the run.
         bench.button("Start training").click()
         expect(bench.chart("Accuracy")).to_contain_text("validation")
 
