@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from app.data.boxes import boxes_at
 from app.data.dataset import IMAGE_TYPES, Column, Dataset, Rows
 from app.data.images import file_of, for_display, image_at, mask_key, mask_keys
 from app.data.scanning import row_chunks
@@ -46,6 +47,8 @@ def _to_json(column: Column, row: int, images: bool) -> Any:
             return {"row": row}
         file = file_of(image_at(column, row)) if column.blob is None else column.content(row)
         return {"base64": base64.b64encode(file).decode()}
+    if column.type == "boxes":
+        return [{"label": column.labels[int(x[4])], "box": x[:4]} for x in boxes_at(column, row).tolist()]
     value = column.values[row]
     if column.type == "number":
         return None if np.isnan(value) else int(value) if value.is_integer() else float(value)

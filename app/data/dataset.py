@@ -22,7 +22,7 @@ from engine.errors import show_shape, suggest
 Rows = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
-ColumnType = Literal["number", "category", "text", "date", "image", "mask", "array"]
+ColumnType = Literal["number", "category", "text", "date", "image", "mask", "boxes", "array"]
 DateOrder = Literal["ymd", "dmy", "mdy"]
 
 SCALAR_TYPES = ("number", "category", "text", "date")
@@ -69,6 +69,7 @@ class Column:
     category: an index into `labels`, or MISSING.
     text, image, mask: where the cell's UTF-8 or file starts and stops in `blob`. Empty if missing.
     image with no `blob`: uint8 pixels, (channels, height, width).
+    boxes: where the cell starts and stops in `blob`, as `app.data.boxes` reads it. Empty if missing.
     array: the array, in its own type and shape.
     """
 
@@ -76,7 +77,7 @@ class Column:
     type: ColumnType
     values: NDArray[Any]
     labels: tuple[str, ...] = ()
-    """Lists the classes of a category or a mask."""
+    """Lists the classes of a category, a mask or boxes."""
     blob: NDArray[np.uint8] | None = None
     usual_shape: tuple[int, ...] = ()
     """Image files have (1 or 3, median height, median width) here. A mask has no channels."""
@@ -204,7 +205,7 @@ class Column:
         return {
             "name": self.name,
             "type": self.type,
-            "classes": list(self.labels) if self.type in ("category", "mask") else None,
+            "classes": list(self.labels) if self.type in ("category", "mask", "boxes") else None,
             "shape": list(self.shape) or None,
             "gaps": self.missing_count,
         }

@@ -66,6 +66,8 @@ def _column_profile(column: Column) -> Stats:
 def _stats(column: Column) -> Stats:
     if column.type == "category":
         return _category_stats(column)
+    if column.type == "boxes":
+        return {}
     if column.type == "text":
         return _text_stats(column)
     if column.type == "array":

@@ -7,6 +7,7 @@ from pathlib import Path
 from app.data.classes import with_classes
 from app.data.dataset import ColumnType, Dataset
 from app.data.readers.arrays import read_arrays
+from app.data.readers.boxes.voc import read_voc
 from app.data.readers.contents import Contents, classify_uploads
 from app.data.readers.conversion import convert_types, with_void
 from app.data.readers.entries import Entry, Unpacker
@@ -50,6 +51,8 @@ def read_contents(
     types: Mapping[str, ColumnType] = options.types or {}
     if contents.arrays:
         dataset = read_arrays(contents.arrays, unpacker, progress)
+    elif contents.annotations:
+        dataset = read_voc(contents.annotations, contents.images, contents.listed, packer)
     elif contents.images:
         dataset = _read_images(contents, options, packer, keep_order, raw)
     else:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from app.data.readers.boxes.voc import is_voc
 from app.data.readers.entries import ZIP_STARTS, Entry, Unpacker
 from app.data.readers.folders import SplitLists
 from app.data.readers.image_index import image_suffixes
@@ -37,6 +38,7 @@ class Contents:
     """Holds the splits that lists of the images' names give."""
     known_void: dict[str, list[str]] = field(default_factory=dict)
     """Holds by column the void levels of masks that come from a stored dataset."""
+    annotations: list[Entry] = field(default_factory=list)
 
 
 def classify_uploads(uploads: Sequence[Upload], unpacker: Unpacker) -> Contents:
@@ -86,6 +88,8 @@ class _UploadClassifier:
 
     def contents(self, uploaded: str) -> Contents:
         listed = self._lists()
+        if self._images and (annotations := list(filter(is_voc, self._others))):
+            return Contents(self._images, listed=listed, annotations=annotations)
         tables = self._likely_tables(listed)
         arrays = [each for each in self._arrays if not (self._images and each.archive)]
         if arrays and (rest := tables or self._images):

@@ -1,0 +1,1 @@
+"""Reads images and the boxes around their objects."""
