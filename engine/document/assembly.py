@@ -242,7 +242,8 @@ class Assembler:
             if any(inner.layer is None for inner in owner.walk()):
                 part.layer = None
                 return
-            if owner.type != part.type or len(owner.copies) != len(part.copies):
+            is_tied_head = (part.type, owner.type) == ("Linear", "Embedding")
+            if (owner.type != part.type and not is_tied_head) or len(owner.copies) != len(part.copies):
                 raise EngineError(
                     f"It can share only with the same type, repeated as often, and `{name}` is not."
                 )

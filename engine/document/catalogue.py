@@ -43,6 +43,7 @@ TEMPLATES = {
     ),
     "text-cnn": ("Text CNN", "Finds phrases of three and of five words."),
     "text-transformer": ("Text transformer", "Lets the words of a text attend to one another."),
+    "gpt": ("Small GPT", "Learns to write, by predicting each next token of a text."),
     "forecaster": (
         "Forecaster",
         "Reads a series' history and what is known ahead, and gives each step to come with a band.",
@@ -62,6 +63,7 @@ TEMPLATE_GROUPS = {
         "vision-transformer",
     ),
     "Classify text": ("text-average", "text-cnn", "text-transformer"),
+    "Write text": ("gpt",),
     "Forecast a series": ("forecaster", "lstm-forecaster", "temporal-cnn"),
     "Segment, reconstruct or compare": ("u-net", "autoencoder", "siamese"),
 }

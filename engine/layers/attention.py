@@ -88,13 +88,17 @@ class MultiheadAttention(StandardLayer, family="Sequence"):
         return [x.mask for x in inputs[:2]]  # A value is hidden by its key's mask, not by its own.
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        query, key, value = (x.reshape((*x.shape[:2], self.num_heads, -1)) for x in self._project(inputs))
+        query, key, value = self.heads(inputs)
         real_keys, dropout = inputs[len(inputs) // 2].mask, self.dropout if self.training else 0
         full_scores = self.input_shape(0)[0] * self.input_shape(-1)[0] if self._shapes else 0
         gathered = attend(query, key, value, real_keys, self.is_causal, dropout, full_scores)
         result: Tensor = self.out_proj(gathered.reshape(inputs[0].shape))
         result.mask = inputs[0].mask
         return result
+
+    def heads(self, inputs: tuple[Tensor, ...]) -> list[Tensor]:
+        """Returns the query, the key and the value, as rows × positions × heads × features."""
+        return [x.reshape((*x.shape[:2], self.num_heads, -1)) for x in self._project(inputs)]
 
     def _project(self, inputs: tuple[Tensor, ...]) -> list[Tensor]:
         thirds, bias = [inputs[0].shape[2]] * 3, self.optional("in_proj_bias")

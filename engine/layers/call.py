@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from engine.core.tensor import Tensor
 from engine.errors import EngineError
@@ -28,6 +28,7 @@ class LayerCall(NamedTuple):
 class Call:
     root: Layer
     keeps_shapes: bool = False  # if set, the layers go on reporting the shapes that they were set up with
+    forwards: Mapping[Layer, Callable[..., Any]] = field(default_factory=dict)  # in place of their own
     paths: dict[Layer, str] = field(default_factory=dict)
     finished: list[LayerCall] = field(default_factory=list)
 

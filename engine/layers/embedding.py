@@ -115,9 +115,12 @@ class PositionalEmbedding(PerPosition, family="Sequence"):
         if weight:
             weight.initialize((rows, shape[1]))
 
+    def table(self, length: int, features: int) -> Tensor:
+        table = self.optional("weight") or apply(Sinusoids(length, features))
+        return narrow(table, 0, 0, length) if length < table.shape[0] else table
+
     def forward(self, x: Tensor) -> Tensor:
-        table = self.optional("weight") or apply(Sinusoids(*x.shape[1:]))
-        return x + (narrow(table, 0, 0, x.shape[1]) if x.shape[1] < table.shape[0] else table)
+        return x + self.table(*x.shape[1:])
 
 
 @dataclass(eq=False)

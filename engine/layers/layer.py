@@ -254,7 +254,7 @@ class Layer(metaclass=_InitInScope):
         with call.open(), graph.as_default(), graph.layer_scope(path):
             try:
                 self._prepare(shapes)
-                result = self.forward(*inputs)
+                result = call.forwards.get(self, self.forward)(*inputs)
             except ShapeError as error:
                 if error.path is None:
                     error.blame(path, type(self).__name__, shapes)

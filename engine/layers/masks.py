@@ -54,22 +54,22 @@ def padding_tokens(network: Network) -> dict[str, int]:
     with Graph().as_default():
         feeds = dict(zip(network.inputs, network.placeholders(BATCH), strict=True))
         *inner, whole = network.calls(*feeds.values())
-    leaves = _leaves(network)
-    calls = [call for call in inner if call.layer in leaves]
+    computing = leaves(network)
+    calls = [call for call in inner if call.layer in computing]
     if any(dropped_masks(calls)) or any(output.mask is not None for output in whole.outputs):
         return {}
     if any(call.layer.mask_use(*call.inputs) == "applies" for call in calls):
         return {}  # The layers after it count the zeros.
     tokens = {name: _padding_token(feeds[name], calls) for name in names if feeds[name] not in whole.outputs}
     found = {name: token for name, token in tokens.items() if token is not None}
-    return found if found and _takes_shorter(network, found) else {}
+    return found if found and takes_shorter(network, found) else {}
 
 
-def _leaves(layer: Layer) -> set[Layer]:
+def leaves(layer: Layer) -> set[Layer]:
     """Returns the layers that compute. Each answers for any layers within it. The others only wire."""
     if type(layer) is Network:
-        return {leaf for child in layer.children.values() for leaf in _leaves(child)}
-    return {leaf for copy in layer for leaf in _leaves(copy)} if type(layer) is Chain else {layer}
+        return {leaf for child in layer.children.values() for leaf in leaves(child)}
+    return {leaf for copy in layer for leaf in leaves(copy)} if type(layer) is Chain else {layer}
 
 
 def _padding_token(tokens: Tensor, calls: Sequence[LayerCall]) -> int | None:
@@ -82,7 +82,7 @@ def _padding_token(tokens: Tensor, calls: Sequence[LayerCall]) -> int | None:
     return found.pop() if len(found) == 1 else None
 
 
-def _takes_shorter(network: Network, names: Collection[str]) -> bool:
+def takes_shorter(network: Network, names: Collection[str]) -> bool:
     """Returns whether the layers take other lengths. A weight with a value for each position does not."""
     try:
         # A weight may fit one length by chance, but not two. A length of 1 would fit any, by broadcasting.

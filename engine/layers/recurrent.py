@@ -66,7 +66,8 @@ class Recurrent(StandardLayer):
         steps = x.transpose((1, 0, 2))
         for level in range(self.num_layers):
             steps = drop(steps, self.dropout, self.training and level > 0, rows_axis=1)
-            directions = [self._run(suffix, steps, masks) for suffix in self._suffixes(level)]
+            runs = (self.run_level(suffix, steps, masks) for suffix in self._suffixes(level))
+            directions = [(outputs, finals[0]) for outputs, finals in runs]
             steps, final = (
                 ops.concat(parts, -1) if self.bidirectional else parts[0]
                 for parts in zip(*directions, strict=True)
@@ -75,7 +76,11 @@ class Recurrent(StandardLayer):
         sequence.mask = x.mask
         return [sequence, final]
 
-    def _run(self, suffix: str, steps: Tensor, masks: list[Tensor]) -> tuple[Tensor, Tensor]:
+    def run_level(
+        self, suffix: str, steps: Tensor, masks: list[Tensor], start: list[Tensor] | None = None
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Returns one level's outputs in one direction, with time first, and its final states."""
+
         def weights(side: str) -> list[Tensor]:
             return [*filter(None, (self.optional(f"{kind}_{side}_{suffix}") for kind in ("weight", "bias")))]
 
@@ -89,13 +94,13 @@ class Recurrent(StandardLayer):
                 ops.where(rest[0], new[0], 0),
             ]
 
-        start = [ops.zeros((steps.shape[1], self.hidden_size), steps.dtype)] * self.states
+        start = start or [ops.zeros((steps.shape[1], self.hidden_size), steps.dtype)] * self.states
         # The input's share of every step is one product, before the loop.
         sequences = [ops.linear(steps, *weights("ih")), *masks]
         finals, (outputs,) = ops.scan(
             step, start, sequences, weights("hh"), reverse=suffix.endswith("reverse")
         )
-        return outputs, finals[0]
+        return outputs, finals
 
 
 @dataclass(eq=False)

@@ -264,6 +264,36 @@ class MaskedLoss(Loss):
         return self._loss.config()
 
 
+class SequenceLoss(Loss):
+    """Applies a loss on classes to each position of outputs that are length × classes."""
+
+    def __init__(self, loss: Loss) -> None:
+        self._loss = loss
+
+    def __call__(self, output: Tensor, target: Tensor) -> Tensor:
+        return self.of_share(output, target, target)
+
+    def of_share(self, output: Tensor, target: Tensor, whole: Tensor) -> Tensor:
+        return self._loss.of_share(output.transpose((0, 2, 1)), target, whole)
+
+    def correct(self, output: Tensor, target: Tensor) -> Tensor | None:
+        return self._loss.correct(output.transpose((0, 2, 1)), target)
+
+    def divisor(self, targets: Array) -> float:
+        return self._loss.divisor(targets)
+
+    def check_output(self, shape: Shape) -> None:
+        if len(shape) != 2:
+            raise EngineError(f"The loss needs length × classes scores, not {show_shape(shape)}.")
+        self._loss.check_output(shape[::-1])
+
+    def check_targets(self, targets: Array, shape: Shape) -> None:
+        self._loss.check_targets(targets, shape[::-1])
+
+    def config(self) -> dict[str, Any]:
+        return self._loss.config()
+
+
 LOSSES: dict[str, type[Loss]] = {
     loss.__name__: loss
     for loss in (CrossEntropyLoss, DiceLoss, BCEWithLogitsLoss, MSELoss, L1Loss, HuberLoss, QuantileLoss)

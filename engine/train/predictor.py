@@ -58,17 +58,18 @@ class Predictor:
         `run` reads the `stand_ins` in place of the network's own tensors.
         """
         self.network, self._limit, self._max_rows = network, limit, max_rows
+        self.stand_ins = stand_ins or {}
         self._uses_buckets, self._passes = length_buckets, passes
         max_bytes = limit.maximum if limit else math.inf
         arena_bytes = arena_bytes if math.isinf(arena_bytes) or not mixes_rows(network) else math.inf
-        self._session = device if isinstance(device, Session) else Session(open_backend(device, threads))
+        self.session = device if isinstance(device, Session) else Session(open_backend(device, threads))
         self._plan = functools.lru_cache(MAX_CACHED_PLANS)(
-            functools.partial(_compile, network, self._session, stand_ins or {}, arena_bytes, max_bytes)
+            functools.partial(_compile, network, self.session, self.stand_ins, arena_bytes, max_bytes)
         )
         self._fitting: dict[tuple[int, tuple[str, ...], Lengths], int] = {}
         self._shapes = functools.lru_cache(MAX_CACHED_PLANS)(functools.partial(_shapes, network))
         self._gradient_plan = functools.lru_cache(MAX_CACHED_PLANS)(
-            functools.partial(_compile_gradient, network, self._session, max_bytes)
+            functools.partial(_compile_gradient, network, self.session, max_bytes)
         )
 
     @property
@@ -122,7 +123,7 @@ class Predictor:
             and (buckets := self._bucketer.buckets(examples, self._passes))
             and self._keep_their_shapes(layers, buckets.lengths[0])
         ):
-            return self._bucketer.groups(buckets, batch_size, on_cpu=not self._session.backend.is_accelerator)
+            return self._bucketer.groups(buckets, batch_size, on_cpu=not self.session.backend.is_accelerator)
         return [Group((), np.arange(count), batch_size)]
 
     def _keep_their_shapes(self, layers: Sequence[str], lengths: Lengths) -> bool:
