@@ -31,7 +31,7 @@ def sizes_of(network: Network) -> tuple[int, int]:
     if not is_tokens or len(outputs) != 1 or outputs[0][:-1] != inputs[0]:
         raise EngineError(
             "A language model takes one int64 Input of tokens, and gives length × vocabulary scores. "
-            f"This takes {', '.join(map(show_shape, inputs))} and gives {', '.join(map(show_shape, outputs))}."
+            f"It takes {', '.join(map(show_shape, inputs))} and gives {', '.join(map(show_shape, outputs))}."
         )
     return inputs[0][0], outputs[0][1]
 

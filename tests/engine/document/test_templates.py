@@ -9,6 +9,7 @@ from benchmarks.workloads import BINDINGS, MODELS, document
 from engine.checks.training import build
 from engine.document import Binding, ports, setup, templates
 from engine.train import Examples, Trainer, make_loss, make_optimizer
+from engine.train.losses import SequenceLoss
 from tests.support.sweeping import sampled
 
 GRAPHS = {template["name"]: template["graph"] for template in templates()}
@@ -41,6 +42,8 @@ def eight_samples(name, network):
         target = (
             inputs["features"] if name == "autoencoder" else random.standard_normal((8, *shape), np.float32)
         )
+    elif name == "gpt":
+        target = np.roll(inputs["tokens"], -1, 1)
     elif name == "u-net":
         target = (inputs["image"].sum(1) > 0).astype(np.int64)
     else:
@@ -57,7 +60,7 @@ def test_adam_brings_the_loss_under_a_tenth_within_300_steps(name):
     trainer = Trainer(
         network,
         eight_samples(name, network),
-        loss=loss,
+        loss=SequenceLoss(loss) if name == "gpt" else loss,
         optimizer=make_optimizer({"type": "Adam"}),
         device="cpu",
     )
@@ -72,6 +75,8 @@ def test_a_template_adapts_to_other_data(template):
     other = {1: (9,), 2: (11, 3), 3: (2, 20, 28)}
     inputs = {name: other[len(shape)] for name, shape in drawn.input_shapes.items()}
     wanted, args = (6, 20, 28) if template["name"] == "u-net" else (6,), {}
+    if template["name"] == "gpt":
+        wanted = (9, 77)
     if template["name"] == "forecaster":  # It has two targets here.
         inputs["future"], wanted, args = (3, 5), (6, 3), {"horizon": 3}
     result = setup(
