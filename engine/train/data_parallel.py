@@ -111,11 +111,7 @@ def _contributions(
         zip(step.network.output_shapes, step.network.activations(*inputs.values())[""], strict=True)
     )
     with graph.name_scope("(loss)"):
-        first, *others = (
-            loss.of_share(outputs[name], targets[name], all_targets[name]) * (weight * importance)
-            for name, (loss, importance) in step.objective.items()
-        )
-        total = sum(others, first)
+        total = step.loss(outputs, targets, all_targets, weight)
         filled: dict[Variable, Tensor] = {bucket.loss: total}
         if (accuracy := step.accuracy(outputs, targets)) is not None:
             filled[bucket.accuracy] = accuracy * weight

@@ -18,11 +18,13 @@ from engine.core.variable import Variable
 from engine.errors import EngineError, suggest
 from engine.kernels.dtypes import Array
 from engine.kernels.plan import Target
+from engine.layers.layer import Layer
 from engine.layers.network import Link, Network
 from engine.limits import Limit, show_size
 from engine.train.batch_order import Lengths
 from engine.train.embedding_layer import embedding_layer
 from engine.train.examples import BATCH_SIZE, Examples, Values
+from engine.train.layer_network import as_network
 from engine.train.length_buckets import Bucketer, Group, may_pay
 from engine.train.memory_budget import MIN_ROWS, arena_limit
 
@@ -40,7 +42,7 @@ class NoGradient(EngineError):
 class Predictor:
     def __init__(
         self,
-        network: Network,
+        network: Layer,
         device: str | Backend | Session = "cpu",
         threads: int | None = None,
         *,
@@ -57,6 +59,7 @@ class Predictor:
         Texts go in length buckets where that repays the compiling within `passes` runs on the same rows.
         `run` reads the `stand_ins` in place of the network's own tensors.
         """
+        network = as_network(network)
         self.network, self._limit, self._max_rows = network, limit, max_rows
         self.stand_ins = stand_ins or {}
         self._uses_buckets, self._passes = length_buckets, passes
@@ -85,7 +88,8 @@ class Predictor:
         self, examples: Examples, batch_size: int = BATCH_SIZE, layers: Sequence[str] = ()
     ) -> dict[str, Array]:
         """Returns a row for each example: of every output by name, and of each layer in `layers` by path."""
-        return self._run(examples, batch_size, tuple(dict.fromkeys([*self.network.output_shapes, *layers])))
+        outputs = as_network(self.network, examples).output_shapes
+        return self._run(examples, batch_size, tuple(dict.fromkeys([*outputs, *layers])))
 
     def batch_size_for(self, rows: int, usual: int) -> int:
         """Returns a larger batch for many rows of a small network, whose calls cost more than their work."""
@@ -101,7 +105,7 @@ class Predictor:
         return values.reshape(len(values), -1).astype(np.float32, copy=False)
 
     def _run(self, examples: Examples, batch_size: int, layers: tuple[str, ...]) -> dict[str, Array]:
-        examples.check_inputs(self.network)
+        examples.check_inputs(as_network(self.network, examples))
         rows = examples.row_numbers()
         if not len(rows) or batch_size < 1:
             raise EngineError("Prediction needs at least one row, and a batch size of at least 1.")

@@ -13,6 +13,7 @@ from engine.layers.network import Network
 from engine.ops.slicing import narrow
 from engine.train.augmentation import Augmenter
 from engine.train.batch_order import BatchShape, Lengths
+from engine.train.function_loss import LossFunction, call_loss
 from engine.train.losses import Loss
 from engine.train.optimizers import Step
 from engine.train.sources import BatchSource
@@ -44,7 +45,10 @@ class StepGraph:
         objective: Objective,
         updater: Updater,
         augmenter: Augmenter | None,
+        function: LossFunction | None = None,
     ) -> None:
+        """A `function` of all the outputs and targets is the loss where the objective is empty."""
+        self._function = function
         self.network, self.objective, self.updater, self._augmenter = network, objective, updater, augmenter
         self.source, steps_per_epoch = source, source.order.steps_per_epoch
         self.rates = Variable((steps_per_epoch,), FLOAT64, name="rates")
@@ -66,11 +70,7 @@ class StepGraph:
             activations = self.network.activations(*inputs.values())
             outputs = dict(zip(self.network.output_shapes, activations[""], strict=True))
             with graph.name_scope("(loss)"):
-                first, *others = (
-                    loss(outputs[name], targets[name]) * weight
-                    for name, (loss, weight) in self.objective.items()
-                )
-                total = sum(others, first)
+                total = self.loss(outputs, targets)
                 tallies = self.tally(total, self.accuracy(outputs, targets), shape.rows)
             grads = dict(zip(params, gradients(total, list(params.values())), strict=True))
             before = {name: ops.stop_gradient(param) for name, param in params.items()}
@@ -99,11 +99,34 @@ class StepGraph:
         return self._augmenter(inputs, targets) if self._augmenter else (inputs, targets)
 
     def targets(self, rows: Tensor) -> dict[str, Tensor]:
-        return {name: self.source.targets[name](rows) for name in self.objective}
+        return {name: self.source.targets[name](rows) for name in self.objective or self.source.targets}
+
+    def loss(
+        self,
+        outputs: Mapping[str, Tensor],
+        targets: Mapping[str, Tensor],
+        whole: Mapping[str, Tensor] | None = None,
+        share: float = 1,
+    ) -> Tensor:
+        """Returns the loss of a batch, or that of a `share` of the batch whose targets are `whole`."""
+        if self._function:
+            return call_loss(self._function, list(outputs.values()), list(targets.values())) * share
+        first, *others = (
+            (
+                loss.of_share(outputs[name], targets[name], whole[name])
+                if whole
+                else loss(outputs[name], targets[name])
+            )
+            * (share * weight)
+            for name, (loss, weight) in self.objective.items()
+        )
+        return sum(others, first)
 
     def accuracy(self, outputs: Mapping[str, Tensor], targets: Mapping[str, Tensor]) -> Tensor | None:
-        (name, (loss, _)), *others = self.objective.items()
-        if others or (correct := loss.correct(outputs[name], targets[name])) is None:
+        if len(self.objective) != 1:
+            return None
+        ((name, (loss, _)),) = self.objective.items()
+        if (correct := loss.correct(outputs[name], targets[name])) is None:
             return None
         self.has_accuracy = True
         return ops.mean(correct.astype(FLOAT64))

@@ -1,18 +1,21 @@
 """Refuses a job that could not train."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from engine.errors import EngineError
 from engine.layers.network import Network
 from engine.layers.standard import StandardLayer
 from engine.train.freezing import frozen_states, set_training_modes
+from engine.train.function_loss import FunctionLoss, LossFunction
 from engine.train.losses import Loss
 from engine.train.step import Objective
 
+AnyLoss = Loss | LossFunction | Mapping[str, tuple[Loss | LossFunction, float]]
+
 
 def check_trainable(
-    network: Network, loss: Loss | Objective, *, rows: int, batch_size: int, freeze: Sequence[str] = ()
+    network: Network, loss: AnyLoss, *, rows: int, batch_size: int, freeze: Sequence[str] = ()
 ) -> None:
     """Refuses a job that could not train, without running anything."""
     if rows < 1 or batch_size < 1:
@@ -52,12 +55,28 @@ def _check_statistics(network: Network, rows: int, unit: str) -> None:
             )
 
 
-def as_objective(network: Network, loss: Loss | Objective) -> Objective:
+def loss_function(loss: AnyLoss) -> LossFunction | None:
+    """Returns the loss if it is one function of all the outputs and targets."""
+    if isinstance(loss, type) or not (callable(loss) or isinstance(loss, Mapping)):
+        raise EngineError(f"`loss` must be a function of ops or come from `make_loss`, not {loss!r}.")
+    return None if isinstance(loss, Loss | Mapping) else loss
+
+
+def as_objective(network: Network, loss: AnyLoss) -> Objective:
+    """Returns each output's own loss. Under one function of all the outputs, none has any."""
+    if loss_function(loss):
+        return {}
     outputs = list(network.output_shapes)
     if isinstance(loss, Loss) and len(outputs) == 1:
         return {outputs[0]: (loss, 1)}
-    if isinstance(loss, Loss) or not loss or not set(loss) <= set(outputs):
+    if not isinstance(loss, Mapping) or not loss or not set(loss) <= set(outputs):
         raise EngineError(
             f"The model has the outputs {outputs}. Say by name which loss each is trained with."
         )
-    return loss
+    for name, pair in loss.items():
+        if not (isinstance(pair, Sequence) and len(pair) == 2 and callable(pair[0])):
+            raise EngineError(f"`loss` must give `{name}` a loss and its weight, as in `(function, 1.0)`.")
+    return {
+        name: (one if isinstance(one, Loss) else FunctionLoss(one), weight)
+        for name, (one, weight) in loss.items()
+    }

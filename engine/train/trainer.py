@@ -16,7 +16,7 @@ from engine.core.variable import CopyOrder, Variable
 from engine.errors import DeviceMemoryError, EngineError
 from engine.kernels.dtypes import Array, Precision
 from engine.kernels.plan import Plan
-from engine.layers.network import Network
+from engine.layers.layer import Layer
 from engine.layers.state import StateError, match_states
 from engine.train.augmentation import Augmenter
 from engine.train.batch_order import BatchOrder, BatchShape, Lengths
@@ -27,18 +27,18 @@ from engine.train.filled_order import FilledOrder
 from engine.train.first_step_check import check_first_step, first_rows
 from engine.train.freezing import frozen_states, set_training_modes
 from engine.train.health import HealthProbe, LayerHealth
+from engine.train.layer_network import as_network
 from engine.train.length_buckets import USUAL_EPOCHS, BucketedOrder, training_buckets
-from engine.train.losses import Loss
 from engine.train.memory_budget import MIN_ROWS, MemoryNeeds, admit, arena_limit, halve_to_fit
 from engine.train.optimizers import Optimizer
 from engine.train.param_groups import ParamGroup, groups_by_param
 from engine.train.predictor import Predictor, mixes_rows, plan_prediction
 from engine.train.schedules import Constant, Schedule
 from engine.train.sources import BatchSource, ResidentSource
-from engine.train.step import LOGGED_STEPS, Objective, StepGraph
+from engine.train.step import LOGGED_STEPS, StepGraph
 from engine.train.streaming import StreamedSource, row_bytes
 from engine.train.timing import Timing, mean_timing, timing_of
-from engine.train.trainable import as_objective, check_shares, check_trainable
+from engine.train.trainable import AnyLoss, as_objective, check_shares, check_trainable, loss_function
 from engine.train.weight_update import Averaging, Clipping, Updater
 
 PROBED_ROWS = 64
@@ -62,7 +62,7 @@ class Progress:
 
 
 class Trainer:
-    """Trains a network.
+    """Trains a network, or any other layer.
 
     Equal settings give equal bits, however calls, threads or restarts divide the steps.
     """
@@ -71,10 +71,10 @@ class Trainer:
 
     def __init__(
         self,
-        network: Network,
+        network: Layer,
         examples: Examples,
         *,
-        loss: Loss | Objective,
+        loss: AnyLoss,
         optimizer: Optimizer,
         batch_size: int = 64,
         seed: int = 0,
@@ -99,11 +99,12 @@ class Trainer:
         With `epoch_rows`, each epoch is filled up with repeats to so many rows, and then to whole batches.
         """
         self._prediction_rows = prediction_rows
+        network, function = as_network(network, examples), loss_function(loss)
         rows, objective = examples.row_numbers(), as_objective(network, loss)
-        check_trainable(network, objective, rows=len(rows), batch_size=batch_size, freeze=freeze)
+        check_trainable(network, loss, rows=len(rows), batch_size=batch_size, freeze=freeze)
         check_shares(network, min(batch_size, len(rows)), self._replicas, self._micro_batches)
         examples.check_inputs(network)
-        if set(examples.targets) != set(objective):
+        if not function and set(examples.targets) != set(objective):
             raise EngineError(f"Give a target for each of the outputs {list(objective)}, and no other.")
         for name, (one, _) in objective.items():
             targets = examples.targets[name]
@@ -140,7 +141,7 @@ class Trainer:
         self._batch_size, self.steps_per_epoch = self._order.batch_size, self._order.steps_per_epoch
 
         def graph_over(source: BatchSource) -> StepGraph:
-            return StepGraph(network, source, objective, updater, augmenter)
+            return StepGraph(network, source, objective, updater, augmenter, function)
 
         streamed = partial(StreamedSource, examples, self._order, threads=threads, own_rows=self._own_rows())
         self._graph = graph_over(
