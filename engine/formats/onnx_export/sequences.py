@@ -16,8 +16,8 @@ _GATES = {"RNN": [0], "LSTM": [0, 3, 1, 2], "GRU": [1, 0, 2]}
 _ZERO, _ONE = np.array(0, np.int64), np.array(1, np.int64)
 
 
-@overrides("Embedding", any_dtype=True)
-def _embedding(g: Builder, layer: layers.Embedding, tokens: Value) -> str:
+@overrides("Embedding", "CategoryEmbedding", any_dtype=True)
+def _embedding(g: Builder, layer: layers.Embedding | layers.CategoryEmbedding, tokens: Value) -> str:
     return g.op("Gather", layer.weight, tokens)
 
 

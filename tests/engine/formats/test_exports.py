@@ -80,7 +80,8 @@ def small(name):
     """Bound to small inputs of odd sizes."""
     drawn, sizes = setup(TEMPLATES[name]).network, {1: (9,), 2: (11, 3), 3: (3, 6, 7)}
     inputs = {port: sizes[len(shape)] for port, shape in drawn.input_shapes.items()}
-    return Binding(inputs, dict.fromkeys(ports(TEMPLATES[name]).outputs, (6,)), dict.fromkeys(inputs, 77))
+    wanted = (9, 77) if name == "gpt" else (6,)
+    return Binding(inputs, dict.fromkeys(ports(TEMPLATES[name]).outputs, wanted), dict.fromkeys(inputs, 77))
 
 
 @pytest.mark.parametrize("name", ["text-transformer", "lstm-forecaster"])

@@ -14,7 +14,7 @@ NAMES = [pytest.param(name, marks=[pytest.mark.full] * (name not in QUICK)) for 
 
 
 def small(name):
-    if name == "forecaster":  # Its sizes depend on each other.
+    if name in ("forecaster", "gpt"):  # Their sizes depend on each other.
         return Binding()
     drawn, sizes = setup(TEMPLATES[name]).network, {1: (9,), 2: (11, 3), 3: (3, 20, 28)}
     inputs = {port: sizes[len(shape)] for port, shape in drawn.input_shapes.items()}
