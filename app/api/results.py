@@ -83,7 +83,7 @@ class DrawingQuery(OfHead):
 
 
 class ClassScores(Reply):
-    """Counts are of rows or, for masks, of pixels. A ratio with nothing to divide by is 0."""
+    """Counts are of rows or, for masks, of pixels, or of boxes. A ratio with nothing to divide by is 0."""
 
     label: str
     actual: int
@@ -93,6 +93,10 @@ class ClassScores(Reply):
     recall: float
     f1: float
     iou: float
+    ap50: float | None = Field(None, description="For boxes: the AP at an IoU of 0.5. Null with no true box.")
+    ap: float | None = Field(None, description="The mean AP at IoUs from 0.5 to 0.95.")
+    missed: int | None = Field(None, description="True boxes that no predicted one finds.")
+    false: int | None = Field(None, description="Predicted boxes that find no true one.")
 
 
 class Confusion(Reply):
@@ -154,6 +158,15 @@ class DatasetRow(Reply):
     )
 
 
+class EvaluatedBox(Reply):
+    label: str
+    box: tuple[float, float, float, float] = Field(description="x0, y0, x1, y1, in the image's own pixels.")
+    score: float | None = Field(None, description="Of a predicted box.")
+    outcome: Literal["found", "missed", "false", "ignored"] = Field(
+        description="At an IoU of 0.5. Crowds, difficult objects and the boxes within them are ignored."
+    )
+
+
 class EvaluatedRow(DatasetRow):
     error: float = Field(description="What `order` goes by.")
     actual: str | list[str] | list[float | None] | None = Field(
@@ -167,6 +180,11 @@ class EvaluatedRow(DatasetRow):
     history: list[float | None] | None = Field(None, description="A forecast's window, laid out as `actual`.")
     times: list[str] | list[float] | None = Field(None, description="Of the window, then of the horizon.")
     reconstruction: dict[str, Any] | None = Field(None, description="By column, unless it is an image.")
+    actual_boxes: list[EvaluatedBox] | None = None
+    predicted_boxes: list[EvaluatedBox] | None = Field(
+        None, description="From the threshold on, the best first."
+    )
+    image_size: tuple[int, int] | None = Field(None, description="The width and height that boxes refer to.")
 
 
 class ResidualPoint(Reply):
@@ -216,10 +234,11 @@ class SeriesScores(Reply):
     coverage: float | None = Field(description="The share of its actual values that lie in the band.")
 
 
-@router.get(f"{_OF_ONE}/classes", response_model=Page[ClassScores])
+@router.get(f"{_OF_ONE}/classes", response_model=Page[ClassScores], response_model_exclude_unset=True)
 def list_class_scores(results: Opened, query: Annotated[ClassQuery, Query()]) -> Any:
     head = results.head(query.output, query.threshold)
-    return query.paginate(class_scores(head.classes, head.counts()))
+    scores = zip(class_scores(head.classes, head.counts()), head.class_details(), strict=True)
+    return query.paginate([counted | details for counted, details in scores])
 
 
 @router.get(f"{_OF_ONE}/confusion", response_model=Confusion)

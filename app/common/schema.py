@@ -16,7 +16,11 @@ MAX_ID = 2**63 - 1
 Id = Annotated[int, Field(ge=0, le=MAX_ID)]
 Threshold = Annotated[
     float | None,
-    Field(ge=0, le=1, description="The least probability at which the positive class, or a label, is given."),
+    Field(
+        ge=0,
+        le=1,
+        description="The least probability at which the positive class, a label or a box is given.",
+    ),
 ]
 
 _CHUNK_BYTES = 1 << 18

@@ -72,10 +72,21 @@ def image_properties(content: bytes, where: str) -> tuple[tuple[int, int], bool,
         raise Refusal(f"{where} has colours that cannot be read ({error}).") from error
     if not content.startswith(JPEG_START):
         return small.size, is_grey(small), not has_high_bit_depth(small)
+    return _jpeg_size(content), is_grey(small), not has_high_bit_depth(small)
+
+
+def _jpeg_size(content: bytes) -> tuple[int, int]:
     with warnings.catch_warnings(action="ignore"):
-        whole = Image.open(io.BytesIO(content))
+        whole = _open_undecoded(content)
         on_its_side = whole.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-    return (whole.size[::-1] if on_its_side else whole.size), is_grey(small), not has_high_bit_depth(small)
+    return whole.size[::-1] if on_its_side else whole.size
+
+
+def upright_size(column: Column, row: int) -> tuple[int, int]:
+    """Returns the width and height of a cell's image, without decoding it if it is a JPEG."""
+    if column.blob is not None and (content := column.content(row)).startswith(JPEG_START):
+        return _jpeg_size(content)
+    return image_at(column, row).size
 
 
 @cache

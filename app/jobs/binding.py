@@ -23,12 +23,12 @@ LossConfigs = Mapping[str, Mapping[str, Any]]
 def bind(graph: Any, args: dict[str, Any], preprocessing: Preprocessing, losses: LossConfigs) -> Recipe:
     """Returns the bound recipe. Where a target has two shapes, the loss or else the model picks one."""
     recipe, targets = Recipe.bound(args, preprocessing), preprocessing.targets
-    if not any(target.has_two_shapes for target in targets.values()):
+    if not any(target.has_several_shapes for target in targets.values()):
         return recipe
     report = setup(graph, args, recipe.binding).report
     resolved = {
         name: target.shaped(_shape(report, name), losses[name].get("type"))
-        if target.has_two_shapes
+        if target.has_several_shapes
         else target
         for name, target in targets.items()
     }

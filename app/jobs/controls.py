@@ -83,4 +83,8 @@ def augmenter_for(settings: JobSettings, preprocessing: Preprocessing) -> Augmen
     targets = preprocessing.targets.items()
     masks = [name for name, target in targets if target.masked_column is not None]
     copies = {name: target.copied_input for name, target in targets if target.copied_input is not None}
-    return Augmenter(make_augmentation(settings.augmentation), images, masks, copies, shapes, channels_last)
+    sizes = {each.column: each.shape[-2:] for each in preprocessing.features()}
+    boxes = {name: sizes[target.boxed_column] for name, target in targets if target.boxed_column is not None}
+    return Augmenter(
+        make_augmentation(settings.augmentation), images, masks, copies, shapes, channels_last, boxes
+    )

@@ -124,7 +124,13 @@ class FeatureFitter:
         if column.type == "image":
             kept = _only(ImageFeature, old)
             feature = sized_image_feature(
-                name, column, self.signature.inputs[name], given, kept, whole=self._is_spatial
+                name,
+                column,
+                self.signature.inputs[name],
+                given,
+                kept,
+                whole=self._is_spatial,
+                multiple=max(task.side_multiple for task in self.tasks),
             )
             if not normalize:
                 return replace(feature, scaling=None)

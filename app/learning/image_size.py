@@ -21,14 +21,19 @@ def sized_image_feature(
     old: ImageFeature | None,
     *,
     whole: bool,
+    multiple: int = 1,
 ) -> ImageFeature:
     """Returns a feature sized as asked, or else by the Input, the checkpoint or the images themselves.
 
-    With `whole`, nothing is cropped away: every pixel has a mask to be predicted.
+    With `whole`, nothing is cropped away: masks or boxes are predicted for all of the image.
     """
     if whole and given.crop is not None:
-        raise Refusal(f"A mask covers its whole image, so `{name}` cannot have a `crop`. Set `resize` alone.")
+        raise Refusal(
+            f"Masks and boxes cover their whole image, so `{name}` cannot have a `crop`. Set `resize` alone."
+        )
     channels, *size = old.shape if old else _reduced(*column.shape)
+    if not old:
+        size = fitted_size(tuple(size), max(size), multiple)
     channels_last = bool(old and old.channels_last and not declared)
     if declared and _is_image(declared):
         channels, *size = (1, *declared)[-3:]

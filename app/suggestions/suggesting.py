@@ -24,6 +24,7 @@ from app.learning.tasks.implied import implied_task
 from app.pretrained.backbones import BACKBONES, BackboneName, StoredBackbone
 from app.suggestions.backbone_choice import best_backbone, branch_for
 from app.suggestions.backbone_proposal import propose_backbone, settle_job
+from app.suggestions.detector_proposal import STAGED_BACKBONES, STAGED_REASON, USUAL_TUNING, on_backbone
 from app.suggestions.duration import training_seconds, tuning_seconds
 from app.suggestions.series import find_series
 from app.suggestions.tuning import Tuning, Workload
@@ -93,22 +94,51 @@ def suggestion_for(
     time = draft.data.get("time") if task.is_timed else request.time
     needed = {time, *listed(draft.data.get("series")), *listed(draft.data.get("known"))}
     columns = _useful_columns(draft, task, needed)
-    if start:
+    if start and not task.reads_stages:
         return _with_backbone(draft, task, other_task, columns, request, start, memo)
     drafts = {effort: _proposed(draft, effort, task, columns) for effort in get_args(Effort)}
     recommended = _recommendation(draft, columns, request) if task.is_per_row else None
+    tuning = request.tuning or USUAL_TUNING
+    if start:
+        drafts = {effort: on_backbone(each, start.backbone, tuning) for effort, each in drafts.items()}
     draft = drafts[request.effort]
-    job, resolved, rows = _checked_job(draft, None, memo)
-    seconds = {
+    job, resolved, rows = _checked_job(draft, start.preprocessing if start else None, memo)
+    if start:
+        job["init_from"] = start.job["init_from"]
+    elif task.reads_stages:
+        recommended = _staged_recommendation(drafts, tuning, resolved, rows)
+    seconds, told = _seconds(drafts, resolved, rows), (draft.reasons, resolved.warnings)
+    return Suggestion(
+        task.task,
+        other_task,
+        draft.template,
+        draft.graph,
+        job,
+        seconds,
+        *told,
+        tuning if start else None,
+        recommended,
+    )
+
+
+def _seconds(drafts: dict[Effort, JobDraft], resolved: ResolvedJob, rows: int) -> dict[Effort, int]:
+    return {
         effort: training_seconds(
             {"data": each.data, **each.job}, setup(each.graph, {}, resolved.recipe.binding).report, rows
         )
         for effort, each in drafts.items()
     }
-    told = draft.reasons, resolved.warnings
-    return Suggestion(
-        task.task, other_task, draft.template, draft.graph, job, seconds, *told, None, recommended
+
+
+def _staged_recommendation(
+    drafts: dict[Effort, JobDraft], tuning: Tuning, resolved: ResolvedJob, rows: int
+) -> Recommendation:
+    best, *others = STAGED_BACKBONES
+    seconds = _seconds(
+        {effort: on_backbone(each, best, tuning) for effort, each in drafts.items()}, resolved, rows
     )
+    names = [each.name for each in others]
+    return Recommendation(best.name, best.title, STAGED_REASON, best.download_bytes, tuning, seconds, names)
 
 
 def _proposed(common: JobDraft, effort: Effort, task: type[Task], columns: list[Column]) -> JobDraft:

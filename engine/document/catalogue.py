@@ -36,6 +36,7 @@ TEMPLATES = {
     ),
     "picture-and-table": ("Image and table", "Learns from an image together with the rest of its row."),
     "u-net": ("U-Net", "Gives a class for every pixel. The image's sides must be multiples of 4."),
+    "detector": ("Detector", "Finds a box for each object. The image's sides must be multiples of 32."),
     "autoencoder": ("Autoencoder", "Squeezes each row through a short code, and learns to restore it."),
     "text-average": (
         "Text average",
@@ -62,6 +63,7 @@ TEMPLATE_GROUPS = {
         "mobilenet",
         "vision-transformer",
     ),
+    "Find objects": ("detector",),
     "Classify text": ("text-average", "text-cnn", "text-transformer"),
     "Write text": ("gpt",),
     "Forecast a series": ("forecaster", "lstm-forecaster", "temporal-cnn"),

@@ -1,6 +1,7 @@
 """Offers training and prediction: losses, optimizers, schedules and the loop."""
 
 from engine.train.augmentation import make_augmentation
+from engine.train.detection_loss import DetectionLoss
 from engine.train.early_stopping import make_early_stopping
 from engine.train.examples import Examples
 from engine.train.losses import make_loss
@@ -13,6 +14,7 @@ from engine.train.trainer import Diverged, Trainer
 from engine.train.weight_update import make_averaging, make_clipping
 
 __all__ = [
+    "DetectionLoss",
     "Diverged",
     "Examples",
     "Predictor",

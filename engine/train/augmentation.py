@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,10 +14,13 @@ from engine.fields import About, construct
 from engine.kernels.dtypes import FLOAT32, INT32, Shape
 from engine.ops.activation import clip
 from engine.ops.random import random_by_row
+from engine.train.box_grid import TARGET_FIELDS
 from engine.train.settings import Settings
 
 ANGLES = 1024  # Kernels have no sine, so a rotation is drawn from a table of so many.
 LUMINANCE = (0.299, 0.587, 0.114)
+
+MIN_SEEN_SHARE = 0.25  # of a box
 
 Batch = dict[str, Tensor]
 
@@ -44,11 +48,15 @@ class Draws(NamedTuple):
     saturation: Tensor
     hole_x: Tensor
     hole_y: Tensor
+    scale: Tensor
 
 
 @dataclass
 class Augmentation(Settings):
-    """Holds the settings of augmentation. What comes into view past an edge is the image, mirrored."""
+    """Holds the settings of augmentation. What comes into view past an edge is the image, mirrored.
+
+    Beside boxes it is blank, as a mirrored object would have no box.
+    """
 
     flip: Annotated[
         Literal["horizontal", "vertical", "both"] | None, About("Mirrors half of the images.")
@@ -66,6 +74,7 @@ class Augmentation(Settings):
     cutout: Annotated[
         float, About("Blanks a patch that has this share of each side.", minimum=0, maximum=1)
     ] = 0.0
+    scale: Annotated[float, About("Zooms in or out by up to this share.", minimum=0, maximum=0.75)] = 0.0
 
     has_kinds = False
 
@@ -73,8 +82,8 @@ class Augmentation(Settings):
         super().__post_init__()
         if not (self._moves or self.colour or self.cutout):
             raise ConfigError(
-                "This augmentation changes nothing. Set `flip`, `crop`, `shift`, `rotation`, `colour` or "
-                "`cutout`, or leave it out.",
+                "This augmentation changes nothing. Set `flip`, `crop`, `scale`, `shift`, `rotation`, "
+                "`colour` or `cutout`, or leave it out.",
                 code="missing_key",
             )
 
@@ -84,50 +93,88 @@ class Augmentation(Settings):
 
     @property
     def _falls_between_pixels(self) -> bool:
-        return bool(self.crop < 1 or self.rotation)
+        return bool(self.crop < 1 or self.rotation or self.scale)
 
-    def image(self, batch: Tensor, levels: PixelScaling, draws: Draws) -> Tensor:
+    def image(self, batch: Tensor, levels: PixelScaling, draws: Draws, *, mirrors: bool = True) -> Tensor:
+        size = batch.shape[2:]
         if self._moves:
             sample = _bilinear if self._falls_between_pixels else _nearest
-            batch = sample(batch, *self._sources(*batch.shape[2:], draws=draws))
+            batch = sample(batch, *map(_mirrored, self._sources(*size, draws=draws), size))
         if self.colour:
             batch = self._recoloured(batch, levels, draws)
+        if self._moves and not mirrors:
+            for offset, side in zip(self._sources(*size, draws=draws), size, strict=True):
+                batch = ops.where(_for_all_channels(ops.abs(offset) < side / 2), batch, 0)
         return self._with_hole(batch, draws) if self.cutout else batch
 
     def mask(self, batch: Tensor, draws: Draws) -> Tensor:
         if not self._moves:
             return batch
-        moved = _nearest(_for_all_channels(batch), *self._sources(*batch.shape[1:], draws=draws))
+        size = batch.shape[1:]
+        moved = _nearest(_for_all_channels(batch), *map(_mirrored, self._sources(*size, draws=draws), size))
         return moved.reshape(batch.shape)
 
-    def _sources(self, *size: int, draws: Draws) -> tuple[Tensor, Tensor]:
-        """Returns the row and the column that each pixel is taken from."""
+    def boxes(self, batch: Tensor, *size: int, draws: Draws) -> Tensor:
+        """Moves lists of boxes as their images move. One that is mostly out of view is left with no area."""
+        if not self._moves:
+            return batch
         height, width = size
-        y, x = _from_centre(height, width)
+        x0, y0, x1, y1, labels = ops.split(batch, [1] * TARGET_FIELDS, 2)
+        # This undoes what `_sources` does, from its last step to its first.
+        zoom, zero = self._zoom(draws), ops.constant(0, FLOAT32)
+        top, left = self._placed(zero, zero, *size, draws=draws)
+        y, x = ((y0 + y1 - 1) * (height / 2) - top) / zoom, ((x0 + x1 - 1) * (width / 2) - left) / zoom
+        tall, wide = (y1 - y0) * height / zoom, (x1 - x0) * width / zoom
+        if self.rotation:
+            cos, sin = self._turn(draws)
+            y, x = y * cos - x * sin, x * cos + y * sin
+            # It is the ellipse in a box that turns. The box around its turned corners would be too loose.
+            tall, wide = _length(tall * cos, wide * sin), _length(wide * cos, tall * sin)
+        y, x = self._flipped(y, x, draws)
+        y0, y1 = (clip((y + tall * half) / height + 0.5, 0, 1) for half in (-0.5, 0.5))
+        x0, x1 = (clip((x + wide * half) / width + 0.5, 0, 1) for half in (-0.5, 0.5))
+        is_seen = (y1 - y0) * (x1 - x0) * (height * width) > tall * wide * MIN_SEEN_SHARE
+        return ops.concat([*(ops.where(is_seen, each, 0) for each in (x0, y0, x1, y1)), labels], 2)
+
+    def _sources(self, *size: int, draws: Draws) -> tuple[Tensor, Tensor]:
+        """Returns the row and the column that each pixel is taken from, as offsets from the centre."""
+        y, x = self._flipped(*_from_centre(*size), draws)
+        if self.rotation:
+            cos, sin = self._turn(draws)
+            y, x = y * cos + x * sin, x * cos - y * sin
+        if self.crop < 1 or self.scale:
+            y, x = y * self._zoom(draws), x * self._zoom(draws)
+        return self._placed(y, x, *size, draws=draws)
+
+    def _flipped(self, y: Tensor, x: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
         if self.flip in ("horizontal", "both"):
             x = ops.where(draws.flip_x < 0.5, -x, x)
         if self.flip in ("vertical", "both"):
             y = ops.where(draws.flip_y < 0.5, -y, y)
-        if self.rotation:
-            angles, pick = np.radians(np.linspace(-1, 1, ANGLES) * self.rotation), draws.angle * ANGLES
-            cos, sin = (
-                ops.gather(ops.constant(table(angles), FLOAT32), pick.astype(INT32))
-                for table in (np.cos, np.sin)
-            )
-            y, x = y * cos + x * sin, x * cos - y * sin
-        return (
-            self._placed(y, height, draws.zoom, draws.crop_y, draws.shift_y),
-            self._placed(x, width, draws.zoom, draws.crop_x, draws.shift_x),
-        )
+        return y, x
 
-    def _placed(self, offset: Tensor, size: int, zoom: Tensor, crop: Tensor, shift: Tensor) -> Tensor:
-        if self.crop < 1:
-            lost = zoom * (1 - self.crop)
-            offset = offset * (1 - lost) + (crop - 0.5) * lost * size
-        if maximum := round(self.shift * size):
-            offset = offset + (_floor(shift * (2 * maximum + 1)) - maximum)
-        last = size - 1
-        return clip(last - ops.abs(last - ops.abs(offset + last / 2)), 0, last)
+    def _turn(self, draws: Draws) -> tuple[Tensor, Tensor]:
+        """Returns the cosine and the sine of each row's angle."""
+        angles, pick = np.radians(np.linspace(-1, 1, ANGLES) * self.rotation), draws.angle * ANGLES
+        cos, sin = (
+            ops.gather(ops.constant(table(angles), FLOAT32), pick.astype(INT32)) for table in (np.cos, np.sin)
+        )
+        return cos, sin
+
+    def _zoom(self, draws: Draws) -> Tensor:
+        """Returns the share of each side that is in view."""
+        kept = 1 - draws.zoom * (1 - self.crop)
+        return kept / (1 + (2 * draws.scale - 1) * self.scale) if self.scale else kept
+
+    def _placed(self, y: Tensor, x: Tensor, *size: int, draws: Draws) -> tuple[Tensor, Tensor]:
+        def along(offset: Tensor, side: int, crop: Tensor, shift: Tensor) -> Tensor:
+            if self.crop < 1:
+                offset = offset + (crop - 0.5) * (draws.zoom * (1 - self.crop)) * side
+            if maximum := round(self.shift * side):
+                offset = offset + (_floor(shift * (2 * maximum + 1)) - maximum)
+            return offset
+
+        return along(y, size[0], draws.crop_y, draws.shift_y), along(x, size[1], draws.crop_x, draws.shift_x)
 
     def _recoloured(self, batch: Tensor, levels: PixelScaling, draws: Draws) -> Tensor:
         brightness, contrast, saturation = (
@@ -159,7 +206,7 @@ def make_augmentation(config: Mapping[str, Any]) -> Augmentation:
 
 @dataclass(frozen=True)
 class Augmenter:
-    """Applies an augmentation to its inputs. All the images and masks of a row move alike."""
+    """Applies an augmentation to its inputs. All the images, masks and boxes of a row move alike."""
 
     settings: Augmentation
     images: Mapping[str, PixelScaling]  # by Input
@@ -167,26 +214,40 @@ class Augmenter:
     copies: Mapping[str, str] = field(default_factory=dict)  # outputs whose target is an Input
     shapes: Mapping[str, Shape] = field(default_factory=dict)  # of images that an Input takes flattened
     channels_last: Collection[str] = ()  # Inputs that take height × width × channels
+    boxes: Mapping[str, Shape] = field(default_factory=dict)  # their images' size, by output that has boxes
 
     def __call__(self, inputs: Batch, targets: Batch) -> tuple[Batch, Batch]:
         rows = next(iter(inputs.values())).shape[0]
         draws = Draws(*(random_by_row((rows, 1, 1), name) for name in Draws._fields))
         inputs = inputs | {name: self._changed(name, inputs[name], draws) for name in self.images}
         moved = {name: self.settings.mask(targets[name], draws) for name in self.masks}
+        moved |= {
+            name: self.settings.boxes(targets[name], *size, draws=draws) for name, size in self.boxes.items()
+        }
         copied = {name: inputs[source].reshape(targets[name].shape) for name, source in self.copies.items()}
         return inputs, targets | moved | copied
 
     def _changed(self, name: str, batch: Tensor, draws: Draws) -> Tensor:
+        change = partial(self.settings.image, levels=self.images[name], draws=draws, mirrors=not self.boxes)
         if name in self.channels_last:
-            changed = self.settings.image(batch.transpose((0, 3, 1, 2)), self.images[name], draws)
-            return changed.transpose((0, 2, 3, 1))
+            return change(batch.transpose((0, 3, 1, 2))).transpose((0, 2, 3, 1))
         images = batch.reshape((batch.shape[0], *self.shapes.get(name, batch.shape[1:])))
-        return self.settings.image(images, self.images[name], draws).reshape(batch.shape)
+        return change(images).reshape(batch.shape)
 
 
 def _from_centre(height: int, width: int) -> tuple[Tensor, Tensor]:
     y, x = (ops.arange(size).astype(FLOAT32) - (size - 1) / 2 for size in (height, width))
     return y.reshape((1, height, 1)), x.reshape((1, 1, width))
+
+
+def _mirrored(offset: Tensor, size: int) -> Tensor:
+    """Returns the pixel at an offset from the centre, where the image is mirrored past its edges."""
+    last = size - 1
+    return clip(last - ops.abs(last - ops.abs(offset + last / 2)), 0, last)
+
+
+def _length(a: Tensor, b: Tensor) -> Tensor:
+    return ops.sqrt(a * a + b * b)
 
 
 def _for_all_channels(tensor: Tensor) -> Tensor:

@@ -82,6 +82,10 @@ class Task(ABC):
     """Tells whether the samples are windows of a series."""
     is_spatial: ClassVar[bool] = False
     """Tells whether the answers refer to places in an image, which therefore must not be cropped."""
+    side_multiple: ClassVar[int] = 1
+    """Where nothing else sets the size of its images, their sides are rounded to a multiple of this."""
+    reads_stages: ClassVar[bool] = False
+    """Tells whether its template starts with `layer1` to `layer4`, for which a ResNet's can stand in."""
     aggregates_samples: ClassVar[bool] = False
     """Tells whether `summarize` gives one entry for all its samples together."""
     calibrates: ClassVar[bool] = False
@@ -118,8 +122,8 @@ class Task(ABC):
         """Returns the target with what it learns from the training samples."""
 
     @property
-    def has_two_shapes(self) -> bool:
-        """Returns whether a network can give the target in two shapes, between which `shaped` chooses."""
+    def has_several_shapes(self) -> bool:
+        """Returns whether a network can give the target in several shapes, between which `shaped` chooses."""
         return False
 
     def shaped(self, given: tuple[int, ...], loss_type: str | None) -> Self:
@@ -185,6 +189,11 @@ class Task(ABC):
     @property
     def masked_column(self) -> str | None:
         """Returns the column of images that the task gives a mask for, if it gives masks."""
+        return None
+
+    @property
+    def boxed_column(self) -> str | None:
+        """Returns the column of images that the task gives boxes for, if it gives boxes."""
         return None
 
     def cell(self, name: str, *, holds_words: bool) -> CellSpec:

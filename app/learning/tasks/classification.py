@@ -110,7 +110,7 @@ class Classification(SingleLabelTask):
         return replace(self, counts=tuple(counts.tolist()))._with_own_threshold()
 
     @property
-    def has_two_shapes(self) -> bool:
+    def has_several_shapes(self) -> bool:
         return len(self.classes) == 2
 
     def shaped(self, given: tuple[int, ...], loss_type: str | None) -> Self:

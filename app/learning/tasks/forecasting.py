@@ -88,7 +88,7 @@ class Forecasting(SeriesOutputs):
         )
 
     @property
-    def has_two_shapes(self) -> bool:
+    def has_several_shapes(self) -> bool:
         return True
 
     def shaped(self, given: tuple[int, ...], loss_type: str | None) -> Self:

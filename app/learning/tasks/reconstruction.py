@@ -70,7 +70,7 @@ class Reconstruction(ConstantBaselineTask):
         raise Refusal("Reconstruction compares numbers, so it needs an Input of float32.")
 
     @property
-    def has_two_shapes(self) -> bool:
+    def has_several_shapes(self) -> bool:
         return len(self.shape) > 1
 
     def shaped(self, given: tuple[int, ...], loss_type: str | None) -> Self:

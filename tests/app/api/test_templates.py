@@ -57,7 +57,12 @@ def text_job(api, template):
 
 
 @pytest.mark.parametrize(
-    "name", [sampled(name, quick=name not in SLOW) for name in TEMPLATES if name not in ("forecaster", "gpt")]
+    "name",
+    [
+        sampled(name, quick=name not in SLOW)
+        for name in TEMPLATES
+        if name not in ("forecaster", "gpt", "detector")
+    ],
 )
 def test_a_template_trains_predicts_and_comes_back_from_its_download(api, template, name):
     inputs = {key: values[:2].tolist() for key, values in ARRAYS[name].items() if key != "y"}

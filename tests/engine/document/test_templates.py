@@ -15,8 +15,9 @@ from tests.support.sweeping import sampled
 GRAPHS = {template["name"]: template["graph"] for template in templates()}
 GRAPHS |= {f"{path.stem}.json": document(path.stem) for path in sorted(MODELS.glob("*.json"))}
 REGRESSIONS = ("autoencoder", "forecaster", "lstm-forecaster", "temporal-cnn")
+LOSSES = {"detector": "DetectionLoss"}
 # The benchmarks' models, and these, are made as other templates are.
-ALIKE = ("resnet-18", "photo-cnn", "picture-and-table", "vision-transformer", "u-net")
+ALIKE = ("resnet-18", "photo-cnn", "picture-and-table", "vision-transformer", "u-net", "detector")
 
 
 def small_and_without_dropout(graph):
@@ -44,6 +45,9 @@ def eight_samples(name, network):
         )
     elif name == "gpt":
         target = np.roll(inputs["tokens"], -1, 1)
+    elif name == "detector":
+        starts = random.uniform(0, 0.5, (8, 1, 2))
+        target = np.concatenate([starts, starts + 0.4, np.zeros((8, 1, 1))], 2, dtype=np.float32)
     elif name == "u-net":
         target = (inputs["image"].sum(1) > 0).astype(np.int64)
     else:
@@ -56,7 +60,7 @@ def eight_samples(name, network):
 )
 def test_adam_brings_the_loss_under_a_tenth_within_300_steps(name):
     network = build(small_and_without_dropout(GRAPHS[name]), BINDINGS.get(name.removesuffix(".json")))
-    loss = make_loss({"type": "MSELoss" if name in REGRESSIONS else "CrossEntropyLoss"})
+    loss = make_loss({"type": "MSELoss" if name in REGRESSIONS else LOSSES.get(name, "CrossEntropyLoss")})
     trainer = Trainer(
         network,
         eight_samples(name, network),
@@ -79,6 +83,8 @@ def test_a_template_adapts_to_other_data(template):
         wanted = (9, 77)
     if template["name"] == "forecaster":  # It has two targets here.
         inputs["future"], wanted, args = (3, 5), (6, 3), {"horizon": 3}
+    if template["name"] == "detector":
+        inputs["image"], wanted = (2, 32, 96), (7, 4, 12)
     result = setup(
         graph,
         binding=Binding(

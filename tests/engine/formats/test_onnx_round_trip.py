@@ -16,6 +16,8 @@ NAMES = [pytest.param(name, marks=[pytest.mark.full] * (name not in QUICK)) for 
 def small(name):
     if name in ("forecaster", "gpt"):  # Their sizes depend on each other.
         return Binding()
+    if name == "detector":
+        return Binding({"image": (3, 32, 64)}, {"head": (6, 4, 8)})
     drawn, sizes = setup(TEMPLATES[name]).network, {1: (9,), 2: (11, 3), 3: (3, 20, 28)}
     inputs = {port: sizes[len(shape)] for port, shape in drawn.input_shapes.items()}
     outputs = dict.fromkeys(ports(TEMPLATES[name]).outputs, (6, 20, 28) if name == "u-net" else (6,))

@@ -73,7 +73,7 @@ class EvaluationView(ABC, Generic[TargetT]):
 
     def at(self, threshold: float) -> Self:
         raise Refusal(
-            "`threshold` is for rows of two classes or for multilabel, and this output has neither."
+            "`threshold` is for rows of two classes, for multilabel or for boxes, and this output has none."
         )
 
     def ranked(self, row_filter: SampleFilter) -> Rows:
@@ -87,6 +87,10 @@ class EvaluationView(ABC, Generic[TargetT]):
     def counts(self) -> Array:
         """Returns for each class how often it was rightly predicted, was true, and was predicted."""
         self._lacks("classes")
+
+    def class_details(self) -> list[Json]:
+        """Returns for each class the scores that do not follow from `counts`."""
+        return [{} for _ in self.classes]
 
     def confusion(self) -> Array:
         """Returns the actual class, the predicted class and the count of each cell that is not empty."""
