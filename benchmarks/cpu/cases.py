@@ -101,7 +101,8 @@ MODELS = {
 TEMPLATES = {
     each["name"]: Case(each["graph"], task=_TASKS.get(each["name"], "classification"), goal=1.1)
     for each in templates()
-    if each["name"] != "forecaster"  # It trains only on series, which `benchmarks.forecasts` has.
+    # These train only on series and on boxes, which `benchmarks.forecasts` and `benchmarks.detection` have.
+    if each["name"] not in ("forecaster", "detector")
 } | {"resnet-18": MODELS["resnet18"]}  # The same network, and too slow to measure twice.
 CLIFFS = {
     **{

@@ -26,6 +26,7 @@ from engine.train.step import Objective
 BATCH_SIZE = 5
 RATE = 1e-4
 SMALL_INPUTS = {1: (9,), 2: (11, 3), 3: (3, 36, 40)}  # by rank
+PYRAMID_INPUT = (3, 64, 96)  # A detector halves its image five times, and doubles it again.
 
 
 def build(graph: Any, binding: Binding | None = None) -> Network:
@@ -41,6 +42,11 @@ def reduced(template: Any) -> Network:
     drawn = build(template)
     inputs = {name: SMALL_INPUTS[len(shape)] for name, shape in drawn.input_shapes.items()}
     places = SMALL_INPUTS[3][1:] if len(drawn.output_shape()) == 3 else ()
+    if places and (stride := drawn.input_shape()[-1] // drawn.output_shape()[-1]) > 1:
+        inputs, places = (
+            dict.fromkeys(inputs, PYRAMID_INPUT),
+            tuple(side // stride for side in PYRAMID_INPUT[1:]),
+        )
     args = {}
     if "future" in inputs:  # A forecast of two targets, with three quantiles of each.
         inputs["future"], places, args = (3, 5), (3,), {"horizon": 3}
