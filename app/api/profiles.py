@@ -50,7 +50,7 @@ class ClassShare(Reply):
     model_config = ConfigDict(json_schema_serialization_defaults_required=True)
 
     label: str
-    count: int = Field(description="Rows; for a mask, pixels of the sampled rows.")
+    count: int = Field(description="Rows; boxes; for a mask, pixels of the sampled rows.")
     share: float
     colour: str | None = Field(None, description="Of a mask's class in thumbnails, such as #4da3ff.")
 
@@ -59,6 +59,13 @@ class ImageSize(Reply):
     width: int
     height: int
     count: int
+
+
+class BoxProfile(Reply):
+    count: int
+    ignored: int = Field(description="Crowds and difficult objects, which no other figure counts.")
+    empty_images: int
+    sides: Histogram | None = Field(description="Of the root of each box's area, in pixels.")
 
 
 class ColumnProfile(Reply):
@@ -77,12 +84,13 @@ class ColumnProfile(Reply):
     std: float | None = None
     histogram: Histogram | None = None
     classes: list[ClassShare] | None = Field(
-        None, description="Of a category, a mask or a few whole numbers."
+        None, description="Of a category, a mask, boxes or a few whole numbers."
     )
     thumbnails: list[int] | None = Field(None, description="Rows whose images to show.")
     widths: tuple[int, int] | None = Field(None, description="Of images: the least and the most.")
     heights: tuple[int, int] | None = None
     sizes: list[ImageSize] | None = Field(None, description="The commonest.")
+    boxes: BoxProfile | None = Field(None, description="With it, `min` to `histogram` are of boxes an image.")
 
 
 class DataFinding(Reply):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from app.data.boxes import boxes_at
+from app.data.boxes import CLASS, boxes_to_json, every_box, size_at
 from app.data.dataset import IMAGE_TYPES, Column, Dataset, Rows
 from app.data.images import file_of, for_display, image_at, mask_key, mask_keys
 from app.data.scanning import row_chunks
@@ -25,7 +25,16 @@ _GOLDEN_TURN = 0.381966
 
 def rows_to_json(dataset: Dataset, rows: Iterable[int], *, images: bool = True) -> list[dict[str, Any]]:
     """Returns rows as `predict` takes them. Without `images`, an image is only its `row`."""
-    return [{column.name: _to_json(column, int(row), images) for column in dataset.columns} for row in rows]
+    return [_row_to_json(dataset, int(row), images) for row in rows]
+
+
+def _row_to_json(dataset: Dataset, row: int, images: bool) -> dict[str, Any]:
+    cells = {column.name: _to_json(column, row, images) for column in dataset.columns}
+    boxes = next((each for each in dataset.columns if each.type == "boxes" and cells[each.name]), None)
+    if boxes and not images:  # A thumbnail does not tell in what pixels the boxes are.
+        for column in (each for each in dataset.columns if each.type == "image" and cells[each.name]):
+            cells[column.name]["size"] = size_at(boxes, row)
+    return cells
 
 
 def abridged(dataset: Dataset, maximum: int) -> Dataset:
@@ -48,7 +57,7 @@ def _to_json(column: Column, row: int, images: bool) -> Any:
         file = file_of(image_at(column, row)) if column.blob is None else column.content(row)
         return {"base64": base64.b64encode(file).decode()}
     if column.type == "boxes":
-        return [{"label": column.labels[int(x[4])], "box": x[:4]} for x in boxes_at(column, row).tolist()]
+        return boxes_to_json(column, row)
     value = column.values[row]
     if column.type == "number":
         return None if np.isnan(value) else int(value) if value.is_integer() else float(value)
@@ -70,6 +79,10 @@ def find_rows(
         return np.array(span[offset : offset + limit], np.int64), len(span)
     column = dataset[clean(match[0])]
     wanted = _stored_value(column, clean(match[1]))
+    if column.type == "boxes":
+        rows, boxes = every_box(column)
+        rows = np.unique(rows[(boxes[:, CLASS] == wanted) & (span.start <= rows) & (rows < span.stop)])
+        return rows[offset : offset + limit], len(rows)
     found, total, start = [], 0, span.start
     for chunk in row_chunks(column.values[span.start : span.stop]):
         hits = np.flatnonzero(chunk == wanted)
@@ -79,7 +92,7 @@ def find_rows(
 
 
 def _stored_value(column: Column, label: str) -> float:
-    if column.type == "category":
+    if column.type in ("category", "boxes"):
         if label not in column.labels:
             raise Refusal(f"`{column.name}` has no class `{label}`. {suggest(label, column.labels)}")
         return column.labels.index(label)

@@ -4,6 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from app.data.boxes import CLASS, every_box, with_labels
 from app.data.codes import label_counts
 from app.data.dataset import Column, Dataset
 from app.data.spelling import ClassIndex, class_key, clean
@@ -21,15 +24,31 @@ def with_classes(dataset: Dataset, asked: Mapping[str, Renames] | None, *, stric
     """Returns the dataset with classes merged and renamed. `strict` refuses unknown names."""
     asked, columns, warnings = asked or {}, [], []
     for name, renames in asked.items() if strict else ():
-        _check_known(dataset[name].categorical(), renames)
+        _check_known(_classes_of(dataset[name]).categorical(), renames)
     for column in dataset.columns:
         renames = {clean(old): clean(new) for old, new in asked.get(column.name, {}).items()}
-        if column.type == "category" or renames:
-            column, merged = merge_classes(column, renames)
+        if column.type in ("category", "boxes") or renames:
+            column, merged = (_merge_boxes if column.type == "boxes" else merge_classes)(column, renames)
             if merged:
                 warnings.append(f"In `{column.name}`, spellings of one class were merged: {merged}.")
         columns.append(column)
     return replace(dataset, columns=columns, warnings=[*dataset.warnings, *warnings])
+
+
+def _classes_of(column: Column) -> Column:
+    """Returns boxes as a category with a row for each class and then one for each box, or the column."""
+    if column.type != "boxes":
+        return column
+    codes = np.concatenate([np.arange(len(column.labels)), every_box(column)[1][:, CLASS]]).astype(np.int32)
+    return replace(column, type="category", values=codes, blob=None)
+
+
+def _merge_boxes(column: Column, renames: Renames) -> tuple[Column, str]:
+    if "" in renames.values():
+        raise Refusal(f"Each box of `{column.name}` needs a class, so a new name cannot be empty.")
+    merged, examples = merge_classes(_classes_of(column), renames)
+    names = merged.texts(range(len(column.labels)))
+    return replace(with_labels(column, names), spelling=merged.spelling), examples
 
 
 def _check_known(column: Column, renames: Renames) -> None:

@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from app.data.boxes import CLASS, every_box
 from app.data.dataset import Column, Dataset
 from app.data.scanning import release_pages, row_chunks, seeded_rows
 from app.data.spelling import NUMBER, class_key, to_number
@@ -40,6 +41,8 @@ def cell_keys(column: Column) -> Keys:
     if column.type == "category":
         # The entry at the end is the one that a missing value, being -1, picks.
         return np.asarray(_word_keys([*column.labels, ""])[column.values])
+    if column.type == "boxes":
+        return _box_keys(column)
     parts = [np.empty(0, np.uint64)]
     for chunk in row_chunks(column.values):
         parts.append(_chunk_keys(column, chunk))
@@ -101,6 +104,17 @@ def possible_values(column: Column) -> float:
     values = column.values[seeded_rows(range(len(column.values)), _SAMPLED_ROWS)].astype(np.float64)
     steps = np.diff(np.unique(values[~np.isnan(values)]))
     return 1 + float(steps.sum()) / float(steps.min()) if len(steps) else 1
+
+
+def _box_keys(column: Column) -> Keys:
+    """Returns keys that depend on neither the order of a row's boxes nor the numbers of their classes."""
+    rows, boxes = every_box(column)
+    each = _word_keys(column.labels)[boxes[:, CLASS].astype(np.int64)]
+    for numbers in np.delete(boxes, CLASS, axis=1).T:
+        each = combine_keys(each, _number_keys(numbers))
+    keys = column.present().astype(np.uint64)
+    np.add.at(keys, rows, each)
+    return keys
 
 
 def _chunk_keys(column: Column, chunk: NDArray[Any]) -> Keys:

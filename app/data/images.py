@@ -29,13 +29,13 @@ _TRUE_TO_HEADER = ("PNG", "JPEG", "MPO", "BMP", "WEBP")
 def open_image(content: bytes, where: str, min_side: int | None = None) -> Image.Image:
     """Returns an image decoded and upright. A large JPEG is decoded smaller, down to `min_side`."""
     with reading_image(where):
-        image = _open_undecoded(content)
+        image = open_undecoded(content)
         if min_side:
             image.draft(None, (min_side, min_side))
         return ImageOps.exif_transpose(image)
 
 
-def _open_undecoded(content: bytes, max_pixels: int | None = None) -> Image.Image:
+def open_undecoded(content: bytes, max_pixels: int | None = None) -> Image.Image:
     """Opens an image without decoding it. Only a lone reader may give a limit, as Pillow's is global."""
     Image.MAX_IMAGE_PIXELS = max_pixels
     return Image.open(io.BytesIO(content), formats=_formats())
@@ -57,7 +57,7 @@ def check_pixels(content: bytes, where: str) -> None:
     with reading_image(where):
         warnings.simplefilter("error", Image.DecompressionBombWarning)
         try:
-            if (image := _open_undecoded(content, PIXELS.maximum)).format not in _TRUE_TO_HEADER:
+            if (image := open_undecoded(content, PIXELS.maximum)).format not in _TRUE_TO_HEADER:
                 image.load()
         except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
             raise Refusal(PIXELS.passed(f"{where} is")) from error
@@ -77,7 +77,7 @@ def image_properties(content: bytes, where: str) -> tuple[tuple[int, int], bool,
 
 def _jpeg_size(content: bytes) -> tuple[int, int]:
     with warnings.catch_warnings(action="ignore"):
-        whole = _open_undecoded(content)
+        whole = open_undecoded(content)
         on_its_side = whole.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
     return whole.size[::-1] if on_its_side else whole.size
 

@@ -13,6 +13,7 @@ from app.data.dataset import IMAGE_TYPES, ColumnType, Dataset
 from app.data.fingerprints import with_array_keys
 from app.data.profile import save_profile
 from app.data.readers import read_contents
+from app.data.readers.boxes.search import BoxSearch
 from app.data.readers.contents import Contents, classify_uploads
 from app.data.readers.conversion import convert_types, files_of
 from app.data.readers.entries import Unpacker
@@ -40,7 +41,7 @@ class Uploaded:
 
     def read(self, folder: Path, scratch: Path, progress: ReportProgress) -> Dataset:
         with Unpacker(scratch) as unpacker:
-            contents = classify_uploads(self.uploads, unpacker)
+            contents = classify_uploads(self.uploads, unpacker, BoxSearch.of(self.options))
             dataset = _read_and_keep(contents, self.options, unpacker, folder, progress)
         return with_classes(dataset, self.options.classes)
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from app.common.disk import mapped_array
+from app.data.boxes import with_labels
 from app.data.dataset import MISSING, NO_TABLE, SPLITS, Column, Dataset, Origins, Rows
 from app.data.images import mask_key
 from app.data.scanning import release_pages, row_chunks
@@ -64,6 +65,9 @@ def _room(old: Column, new: Column, rows: int) -> int:
 def _joined(old: Column, new: Column, order: Rows, arena: _Arena) -> Column:
     if old.type == "category":
         old, new = _with_shared_labels(old, new)
+    elif old.type == "boxes":
+        labels = sorted_labels({*old.labels, *new.labels})
+        old, new = (with_labels(each, each.labels, labels) for each in (old, new))
     elif old.type == "mask":
         old = _with_mask_classes(old, new)
     if old.blob is not None:

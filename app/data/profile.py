@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.common.distribution import distribution
+from app.data.box_profile import box_stats, class_counts
 from app.data.browsing import abridged, class_colour, rows_to_json
 from app.data.codes import label_counts
 from app.data.column_pages import PAGE_COLUMNS
@@ -67,7 +68,11 @@ def _stats(column: Column) -> Stats:
     if column.type == "category":
         return _category_stats(column)
     if column.type == "boxes":
-        return {}
+        return {
+            "distinct": len(column.labels),
+            "classes": _classes(class_counts(column)),
+            **box_stats(column),
+        }
     if column.type == "text":
         return _text_stats(column)
     if column.type == "array":

@@ -49,5 +49,7 @@ def _blank_in(dataset: Dataset, split: str) -> set[str]:
         return set()
     rows = slice(dataset.span(split).start, dataset.span(split).stop)
     return {
-        each.name for each in dataset.columns if each.type in SCALAR_TYPES and not each.present(rows).any()
+        each.name
+        for each in dataset.columns
+        if each.type in (*SCALAR_TYPES, "boxes") and not each.present(rows).any()
     }

@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from app.data.boxes import boxes_column, with_labels
 from app.data.dataset import IMAGE_TYPES, SCALAR_TYPES, Column, Dataset
 from app.data.readers import read_contents
+from app.data.readers.boxes.json_cells import boxes_from_json
+from app.data.readers.boxes.search import BoxSearch
 from app.data.readers.contents import Contents, classify_uploads
 from app.data.readers.conversion import convert_types, files_of
 from app.data.readers.entries import Unpacker
@@ -50,7 +53,7 @@ class FileRows:
         for name in {"types", "classes"}.intersection(options.model_dump(exclude_none=True)):
             raise Refusal(f"New rows take the dataset's types and classes, so leave `{name}` out.")
         with Unpacker(scratch) as unpacker:
-            contents = classify_uploads(self.uploads, unpacker)
+            contents = classify_uploads(self.uploads, unpacker, _box_search(options, parent))
             contents.known_void = _void_levels(parent)
             raw = read_contents(contents, _fitted(options, contents, parent), unpacker, progress, raw=True)
         raw = _with_folder_as_label(raw, parent)
@@ -104,9 +107,20 @@ class JsonRows:
         others = {
             each.name: _nested(each, raw_column(each.name), packer)
             for each in parent.columns
-            if each.name not in written
+            if each.name not in written and each.type != "boxes"
         }
-        return _read(parent, _reader(parent), written, others, packer, keep_labels=False)
+        notes: list[str] = []
+        for name in (each.name for each in parent.columns if each.type == "boxes"):
+            placed = [(value, raw_column(name).place(row)) for row, value in enumerate(values[name])]
+            others[name], notes = boxes_from_json(others["image"], placed)
+        read = _read(parent, _reader(parent), written, others, packer, keep_labels=False)
+        return replace(read, warnings=[*notes, *read.warnings])
+
+
+def _box_search(options: ImportOptions, parent: Dataset) -> BoxSearch:
+    """Returns a search for boxes in any format if the dataset has them, and otherwise for none."""
+    has_boxes = any(each.type == "boxes" for each in parent.columns)
+    return BoxSearch.of(options, is_asked=True) if has_boxes else BoxSearch(formats=())
 
 
 def _reader(parent: Dataset) -> ColumnReader:
@@ -195,7 +209,10 @@ def _read(
     specs = {x.name: CellSpec(x.name, x.type, x.labels or None, None, x.date_order) for x in parent.columns}
     columns, warnings = reader.read({specs[name]: cells for name, cells in written.items()})
     for old in parent.columns:
-        if old.name in others:
+        if old.type == "boxes":
+            columns[old.name], notes = _in_known_classes(old, others[old.name])
+            warnings += notes
+        elif old.name in others:
             columns[old.name] = _same_kind(old, others[old.name], packer)
         elif old.type == "category":
             columns[old.name], notes = _in_known_spellings(old, columns[old.name], keep_labels)
@@ -218,6 +235,18 @@ def _in_known_spellings(old: Column, new: Column, keep_labels: bool) -> tuple[Co
     if marks:
         notes.append(f"In `{old.name}`, {listing(marks)} was read as missing. If not, set `keep_labels`.")
     return lookup.take(new.values.astype(np.int64)), notes
+
+
+def _in_known_classes(old: Column, new: Column) -> tuple[Column, list[str]]:
+    """Returns new boxes with their classes spelt and renamed as the old ones were."""
+    if new.type != "boxes":
+        if new.present().any():
+            raise Refusal(f"`{old.name}` holds boxes, but the new rows have a {new.type} there.")
+        return boxes_column(old.name, (), [b""] * len(new.values)), []
+    renames = dict(old.spelling.renames)
+    renamed = Column.of_labels(old.name, [renames.get(label, label) for label in new.labels])
+    known, notes = _in_known_spellings(old, renamed, keep_labels=True)
+    return with_labels(new, known.texts(range(len(new.labels)))), notes
 
 
 def _same_kind(old: Column, new: Column, packer: Packer) -> Column:

@@ -7,7 +7,8 @@ from pathlib import Path
 from app.data.classes import with_classes
 from app.data.dataset import ColumnType, Dataset
 from app.data.readers.arrays import read_arrays
-from app.data.readers.boxes.voc import read_voc
+from app.data.readers.boxes.assembling import read_boxes
+from app.data.readers.boxes.search import BoxSearch
 from app.data.readers.contents import Contents, classify_uploads
 from app.data.readers.conversion import convert_types, with_void
 from app.data.readers.entries import Entry, Unpacker
@@ -29,9 +30,10 @@ def read_files(
     uploads: Sequence[Upload], options: TableOptions, scratch: Path, progress: ReportProgress = no_progress
 ) -> Dataset:
     """Returns the dataset that the uploads hold. Its columns may be mapped from files in `scratch`."""
+    options = ImportOptions.of(options)
     with Unpacker(scratch) as unpacker:
-        contents = classify_uploads(uploads, unpacker)
-        dataset = read_contents(contents, ImportOptions.of(options), unpacker, progress)
+        contents = classify_uploads(uploads, unpacker, BoxSearch.of(options))
+        dataset = read_contents(contents, options, unpacker, progress)
     return with_classes(dataset, options.classes)
 
 
@@ -51,8 +53,8 @@ def read_contents(
     types: Mapping[str, ColumnType] = options.types or {}
     if contents.arrays:
         dataset = read_arrays(contents.arrays, unpacker, progress)
-    elif contents.annotations:
-        dataset = read_voc(contents.annotations, contents.images, contents.listed, packer)
+    elif contents.boxes and not keep_order:
+        dataset = read_boxes(contents.boxes, options, packer)
     elif contents.images:
         dataset = _read_images(contents, options, packer, keep_order, raw)
     else:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from app.data.readers.boxes.voc import is_voc
+from app.data.readers.boxes.assembling import BoxFiles
+from app.data.readers.boxes.search import BOX_FILES, BoxSearch
 from app.data.readers.entries import ZIP_STARTS, Entry, Unpacker
 from app.data.readers.folders import SplitLists
 from app.data.readers.image_index import image_suffixes
@@ -38,13 +39,15 @@ class Contents:
     """Holds the splits that lists of the images' names give."""
     known_void: dict[str, list[str]] = field(default_factory=dict)
     """Holds by column the void levels of masks that come from a stored dataset."""
-    annotations: list[Entry] = field(default_factory=list)
+    boxes: BoxFiles | None = None
 
 
-def classify_uploads(uploads: Sequence[Upload], unpacker: Unpacker) -> Contents:
+def classify_uploads(
+    uploads: Sequence[Upload], unpacker: Unpacker, search: BoxSearch = BOX_FILES
+) -> Contents:
     sorter = _UploadClassifier(unpacker)
     sorter.take_all([Entry.of_upload(upload) for upload in uploads], depth=0)
-    return sorter.contents(listing(upload.name for upload in uploads))
+    return sorter.contents(listing(upload.name for upload in uploads), search)
 
 
 class _UploadClassifier:
@@ -86,10 +89,12 @@ class _UploadClassifier:
         else:
             self._others.append(entry)
 
-    def contents(self, uploaded: str) -> Contents:
+    def contents(self, uploaded: str, search: BoxSearch) -> Contents:
+        boxes, advice = search.find(self._images, self._others, self._unpacker)
+        if boxes:
+            notes = self._notes([each.name for each in self._arrays])
+            return Contents(list(boxes.images), warnings=list(notes), boxes=boxes)
         listed = self._lists()
-        if self._images and (annotations := list(filter(is_voc, self._others))):
-            return Contents(self._images, listed=listed, annotations=annotations)
         tables = self._likely_tables(listed)
         arrays = [each for each in self._arrays if not (self._images and each.archive)]
         if arrays and (rest := tables or self._images):
@@ -107,7 +112,7 @@ class _UploadClassifier:
         files = {split: self._unpacker.on_disk(table) for split, table in by_split.items()}
         templates = [each for each in tables if is_template(each) and id(each) not in used]
         images = with_test_folder(self._images, templates) if by_split else self._images
-        return Contents(images, arrays, files, optional, [*self._notes(unused)], listed)
+        return Contents(images, arrays, files, optional, [*self._notes(unused), *advice], listed)
 
     def _lists(self) -> SplitLists | None:
         if not self._images or not (files := list(filter(is_named_as_list, self._others))):

@@ -85,6 +85,9 @@ class Entry:
         with _reading(self.name), self.open() as stream:
             return stream.read(maximum)
 
+    def chunks(self) -> Iterator[bytes]:
+        return _chunks(self, zipped=False)
+
     def lines(self) -> Iterator[bytes]:
         """Yields the lines that are not blank, without their endings. A huge one comes in parts."""
         with _reading(self.name), self.open() as stream:

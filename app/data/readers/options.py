@@ -1,13 +1,13 @@
 """Declares the options of an import: those of its tables, and a few for images and arrays."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field
 
 from app.data.dataset import ColumnType
 from app.data.tables import TableOptions
 
-_AS_CELLS = {"image": "text", "mask": "text", "array": "text"}
+_AS_CELLS = {"image": "text", "mask": "text", "boxes": "text", "array": "text"}
 
 
 class ImportOptions(TableOptions):
@@ -21,6 +21,12 @@ class ImportOptions(TableOptions):
         None,
         max_length=200,
         description="The masks' folder or the ending of their names, or `none` if no images are masks.",
+    )
+    boxes: Literal["coco", "voc", "yolo", "table", "none"] | None = Field(
+        None, description="The format of the images' boxes, or `none` to read no boxes."
+    )
+    box_frame: Literal["stored", "upright"] | None = Field(
+        None, description="Whether boxes were drawn before or after EXIF turned their images."
     )
 
     @classmethod

@@ -1,51 +1,83 @@
 """Reads Pascal VOC: one XML file of boxes for each image."""
 
 from collections.abc import Sequence
+from functools import partial
+from xml.etree.ElementTree import Element
 
-from defusedxml import ElementTree
+from defusedxml import DefusedXmlException, ElementTree
 
-from app.data.boxes import boxes_cell, boxes_column
-from app.data.dataset import Dataset
-from app.data.images import image_properties
+from app.data.readers.boxes.annotations import (
+    UNNAMED_CLASS,
+    Annotated,
+    Annotations,
+    Box,
+    Candidates,
+    Found,
+    coordinates,
+    stated_size,
+)
+from app.data.readers.boxes.image_finder import ImageFinder
 from app.data.readers.entries import Entry
-from app.data.readers.folders import SplitLists
-from app.data.readers.naming import split_order, split_sizes
-from app.data.readers.packing import Packer
-from app.data.spelling import sorted_labels
+from app.data.readers.folders import folder_splits
+from app.data.spelling import clean
+from app.errors import Refusal
+
+_MAX_BYTES = 16 << 20
+_SIDES = ("xmin", "ymin", "xmax", "ymax")
 
 
-def is_voc(file: Entry) -> bool:
-    return file.suffix == ".xml" and b"<annotation" in file.read(512)
+def find_voc(upload: Candidates) -> Found | None:
+    files = [each for each in upload.others if each.suffix == ".xml"]
+    # UTF-16 has a zero byte beside each of these letters.
+    contents = (each.read(_MAX_BYTES).replace(b"\0", b"") for each in files)
+    if any((b"<annotation" if upload.is_asked else b"<bndbox") in content for content in contents):
+        return Found(files, partial(_read, files, upload.images))
+    return None
 
 
-def read_voc(
-    files: Sequence[Entry], images: Sequence[Entry], listed: SplitLists | None, packer: Packer
-) -> Dataset:
-    objects = {
-        file.stem: [
-            (
-                [float(each.findtext(f"bndbox/{side}", "")) for side in ("xmin", "ymin", "xmax", "ymax")],
-                each.findtext("name", ""),
-                each.findtext("difficult") == "1",
-            )
-            for each in ElementTree.fromstring(file.read()).findall("object")
-        ]
-        for file in files
-    }
-    splits = listed.splits if listed else {}
-    images = sorted(images, key=lambda image: split_order(splits.get(image)))
-    (column,), kept, warnings = packer.pack({"image": "image"}, [[image] for image in images])
-    labels = sorted_labels({label for each in objects.values() for _, label, _ in each})
-    cells = [
-        boxes_cell(
-            image_properties(column.content(row), images[index].name)[0],
-            [
-                [*box, labels.index(label), is_ignored]
-                for box, label, is_ignored in objects.get(images[index].stem, ())
-                if box[2] > box[0] and box[3] > box[1]
-            ],
-        )
-        for row, index in enumerate(kept)
-    ]
-    sizes = split_sizes(splits.get(images[index]) for index in kept)
-    return Dataset([column, boxes_column("boxes", labels, cells)], sizes, warnings)
+def _read(files: Sequence[Entry], images: Sequence[Entry]) -> Annotations:
+    finder, annotations, splits = ImageFinder(images), Annotations(), folder_splits(files)
+    namesakes = finder.namesakes(files)
+    taken = set(namesakes.values())
+    for file, image in namesakes.items():
+        name = file.stem
+        try:
+            if (root := _parsed(file)).tag != "annotation":
+                continue
+            # `filename` goes stale when files are renamed, so it only counts where nothing else tells.
+            if image is None and (written := clean(root.findtext("filename", ""))):
+                name, image = written, finder.find(file, written, splits[file])
+                if image is not None and image in taken:
+                    name, image = file.stem, None
+            size = stated_size(root.findtext("size/width"), root.findtext("size/height"))
+            boxes = [_box(each, file) for each in root.iterfind("object")]
+            annotated = Annotated(boxes, size, split=splits[file])
+        except Refusal as fault:
+            annotated = Annotated(split=splits[file], fault=fault)
+        annotations.add(image, name, annotated)
+    return annotations
+
+
+def _parsed(file: Entry) -> Element:
+    if file.size > _MAX_BYTES:
+        raise Refusal(f"`{file.name}` is over {_MAX_BYTES >> 20} MB, the limit for the boxes of one image.")
+    try:
+        return ElementTree.fromstring(file.read().lstrip())
+    except DefusedXmlException as error:
+        raise Refusal(f"`{file.name}` declares XML entities, which are not read.") from error
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise Refusal(f"`{file.name}` is not valid XML in UTF-8 ({error}).") from error
+
+
+def _box(element: Element, file: Entry) -> Box:
+    label = clean(element.findtext("name", "")) or UNNAMED_CLASS
+    # A person's hands and feet have boxes too, one level further in, and are no objects.
+    box = element.find("bndbox")
+    try:
+        written = [] if box is None else [box.findtext(side, "").replace(",", ".") for side in _SIDES]
+        x0, y0, x1, y1 = coordinates(written)
+    except ValueError as error:
+        raise Refusal(
+            f"A `{label}` in `{file.name}` needs a `bndbox` with numbers for xmin, ymin, xmax and ymax."
+        ) from error
+    return x0, y0, x1, y1, label, element.findtext("difficult", "").strip().lower() in ("1", "true")
