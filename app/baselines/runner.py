@@ -35,7 +35,7 @@ class BaselineRunner:
             return self._errors[job.id]
         if job.baseline is None and job.status not in UNFINISHED:
             return {"status": "unavailable", "reason": "The job ended before it began to train."}
-        if job.baseline and "val_loss" not in job.baseline["metrics"]:
+        if job.baseline and not any(name.startswith("val_") for name in job.baseline["metrics"]):
             return {"status": "unavailable", "reason": NO_VALIDATION}
         if (problem := self._wanted.get(job.id)) is None:
             try:

@@ -120,8 +120,9 @@ def _overfitting(epochs: Sequence[Stats]) -> Iterator[TrainingFinding]:
 def _no_progress(epochs: Sequence[Stats], baseline: Stats | None) -> Iterator[TrainingFinding]:
     if baseline is None or len(epochs) < EPOCHS_TO_JUDGE:
         return
-    name = "val_loss" if "val_loss" in baseline["metrics"] else "loss"
-    if name == "val_loss" and not SELECTION.trusts(epochs[-1]):
+    # Beside terms, the baseline has only the loss of each output.
+    name = min((each for each in baseline["metrics"] if each.endswith("loss")), key=len)
+    if name.startswith("val_") and not SELECTION.trusts(epochs[-1]):
         return
     if min(each[name] for each in epochs) >= baseline["metrics"][name]:
         yield TrainingFinding(

@@ -36,6 +36,8 @@ _SECONDS_BETWEEN_REPORTS = 0.2
 
 def find_frozen_prefix(network: Network, settings: JobSettings, preprocessing: Preprocessing) -> Cut | None:
     """Returns where to cut the network, if a frozen prefix gives a row the same features in every epoch."""
+    if network.terms:  # They may read any layer.
+        return None
     augmenter = augmenter_for(settings, preprocessing)
     windowed = {name for name, encoder in preprocessing.inputs.items() if encoder.windowed}
     varying = {*(augmenter.images if augmenter else ()), *windowed, *target_encoded_inputs(preprocessing)}

@@ -19,6 +19,7 @@ from engine.train.freezing import frozen_states
 from engine.train.memory_budget import step_bytes
 from engine.train.sources import ResidentSource
 from engine.train.step import StepGraph
+from engine.train.terms import row_comparers
 from engine.train.weight_update import Updater
 
 # The report's estimate is free, but rough. Planning is exact, and only done where the answer is in doubt.
@@ -37,7 +38,8 @@ def check_memory(
     """Refuses a job that is too large. On a GPU, only the host's copy of weights and state counts."""
     maximum, rows = TRAINING_MEMORY.maximum, min(settings.batch_size, len(training))
     members, weights = recipe.members, weight_bytes(network)
-    if _MARGIN * members * (weights + replace(report, batch_size=rows).training_bytes) <= maximum:
+    estimate = members * (weights + replace(report, batch_size=rows).training_bytes)
+    if _MARGIN * estimate <= maximum and not row_comparers(network):  # The estimate counts no pairs of rows.
         return
     frozen = frozen_states(network, settings.freeze)
     learnt = {name: param for name, param in network.named_params() if param not in frozen}

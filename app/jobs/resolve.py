@@ -14,6 +14,7 @@ from app.jobs.controls import augmenter_for, make_controls, resolve_controls
 from app.jobs.devices import LOCAL_DEVICES, Devices
 from app.jobs.memory import check_memory
 from app.jobs.spec import Config, JobSettings, ResolvedData, ResolvedSettings
+from app.jobs.terms import check_terms, term_warnings, with_term_monitors
 from app.jobs.warm_start import Parent, WarmStart, check_embeddings, warm_start
 from app.learning.fitting import FitResult, fit
 from app.learning.labelled_data import LabelledData
@@ -44,6 +45,7 @@ class ResolvedJob:
     steps_per_epoch: int
     is_validated: bool
     start: WarmStart | None
+    monitors: list[str]
 
 
 @dataclass
@@ -98,6 +100,12 @@ def resolve(
     recipe = bind(graph, asked.args, fitted.preprocessing, losses)
     preprocessing = with_losses(recipe.preprocessing or fitted.preprocessing, losses)
     data, loss, weighted = _with_defaults(asked, preprocessing, losses)
+    measured = with_term_monitors(monitors(preprocessing), preprocessing, signature.terms)
+    if asked.monitor not in measured:
+        raise Refusal(
+            f"`monitor` is `{asked.monitor}`, which this job does not measure. "
+            f"{suggest(asked.monitor, measured)}"
+        )
     spellings = {name: dataset[name].spelling for name in preprocessing.columns()}
     recipe = replace(
         recipe,
@@ -122,6 +130,7 @@ def resolve(
     rows = max(len(own) for own, _ in fitted.holdout.folds(labelled)) if members > 1 else len(fitted.training)
     freeze = explicit_patterns(network, asked.freeze)
     check_trainable(network, recipe.objective, rows=rows, batch_size=asked.batch_size, freeze=freeze)
+    check_terms(network, asked, preprocessing)
     check_shares(network, min(rows, asked.batch_size), asked.replicas, asked.micro_batches)
     steps_per_epoch = math.ceil(rows / asked.batch_size)
     controls = resolve_controls(asked, steps_per_epoch)
@@ -140,8 +149,17 @@ def resolve(
     found = _data_warnings(dataset, asked.data.dataset_id, preprocessing, cache.memo)
     warnings = [*fitted.warnings, *found, *model_warnings, *_unvalidated_warnings(settings, fitted)]
     warnings += start.warnings if start else []
+    warnings += term_warnings(network, asked, preprocessing)
     return ResolvedJob(
-        settings, recipe, network, report, warnings, steps_per_epoch, len(fitted.validation) > 0, start
+        settings,
+        recipe,
+        network,
+        report,
+        warnings,
+        steps_per_epoch,
+        len(fitted.validation) > 0,
+        start,
+        measured,
     )
 
 
@@ -164,11 +182,6 @@ def _with_defaults(
     asked: JobSettings, preprocessing: Preprocessing, losses: Mapping[str, Config]
 ) -> tuple[ResolvedData, Config | None, dict[str, WeightedLoss]]:
     """Returns the job's `data` and `loss` with their defaults, and each head's loss for the engine."""
-    if asked.monitor not in (known := monitors(preprocessing)):
-        raise Refusal(
-            f"`monitor` is `{asked.monitor}`, which this job does not measure. "
-            f"{suggest(asked.monitor, known)}"
-        )
     data, loss, heads, weighted = asked.data, None, dict(asked.data.targets or {}), {}
     for name, target in preprocessing.targets.items():
         shown, taken = resolve_loss(losses[name], target)

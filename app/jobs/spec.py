@@ -79,6 +79,9 @@ class JobSettings(Strict):
         _DEFAULT_OPTIMIZER, description="`SGD`, `Adam`, `AdamW`, `RMSprop` or `Adagrad`, with PyTorch's keys."
     )
     loss: Searchable[Config | None] = Field(None, description="Follows from the task; takes PyTorch's keys.")
+    loss_weight: Searchable[float] = Field(
+        1.0, ge=0, description="How much `loss` counts beside the model's terms. 0 trains on those alone."
+    )
     schedule: Searchable[Config | None] = Field(
         None,
         description="`Constant`, `StepLR`, `ExponentialLR`, `CosineAnnealingLR`, `OneCycleLR` or "

@@ -15,7 +15,6 @@ from app.jobs.spec import JobRequest, ResolvedInit
 from app.jobs.warm_start import Parent
 from app.learning.features.base import NO_SOURCE
 from app.learning.lineage import Lineage
-from app.learning.metrics import monitors
 from app.learning.recipe import Recipe
 from app.learning.recipe_codec import dump_recipe, load_recipe
 from app.store import Store
@@ -75,7 +74,7 @@ def prepare(
         dataset_id=asked.data.dataset_id,
         spec=resolved.settings.model_dump(),
         recipe=dump_recipe(resolved.recipe),
-        monitors=monitors(resolved.recipe.preprocessing),
+        monitors=resolved.monitors,
         warnings=resolved.warnings + _random_frozen_warnings(resolved, asked),
         init_report=init_report_of(resolved.start.report) if resolved.start else None,
         init_checkpoint_id=start.id if start else None,

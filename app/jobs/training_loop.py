@@ -21,6 +21,7 @@ from app.jobs.messages import (
     Started,
     StoppedEarly,
 )
+from app.jobs.terms import curve_name
 from app.jobs.training_setup import TrainingSetup
 from app.jobs.validation import Validator
 from engine.backends.mesh import Mesh
@@ -189,6 +190,7 @@ class TrainingLoop:
         metrics = {"lr": steps.lr, "loss": steps.loss}
         if steps.accuracy is not None:
             metrics["accuracy"] = steps.accuracy
+        metrics |= {curve_name(name): value for name, value in steps.parts.items()}
         metrics |= self._validator.metrics()
         monitored = self._validator.monitored(metrics)
         self._trainer.observe(*monitored)

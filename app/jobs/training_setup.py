@@ -173,11 +173,11 @@ class TrainingSetup:
     def _member_trainer(
         self, member: int, seed: int, epoch_rows: int | None, device: str | Session, threads: int | None
     ) -> Trainer:
-        settings = self.settings
+        settings, objective = self.settings, self.assignment.recipe.objective
         return self._trainer_class()(
             self._trained(member),
             self._examples[member],
-            loss=self.assignment.recipe.objective,
+            loss={name: (loss, weight * settings.loss_weight) for name, (loss, weight) in objective.items()},
             batch_size=settings.batch_size,
             seed=seed,
             epoch_rows=epoch_rows,

@@ -7,6 +7,7 @@ import numpy as np
 
 from app.errors import Refusal
 from app.jobs.messages import Notice
+from app.jobs.terms import with_terms, without_total
 from app.jobs.training_setup import TrainingSetup
 from app.learning.metrics import Baseline, EvalSet
 from app.learning.samples import Samples
@@ -44,9 +45,14 @@ class Validator:
             training = self._setup.training
             maximum = max(64, _MAX_BASELINE_VALUES // self._setup.preprocessing.widest)
             some = training[subsample(np.arange(len(training)), maximum)]
-            return self._eval_set(some, self._setup.examples(some)).baseline()
-        baseline = self._validation.baseline()
-        return Baseline(baseline.name, _as_validation(baseline.metrics))
+            eval_set = self._eval_set(some, self._setup.examples(some))
+        else:
+            eval_set = self._validation
+        baseline = eval_set.baseline()
+        metrics = baseline.metrics
+        if self._setup.network.terms:  # A baseline has no layers to compute them from.
+            metrics = without_total(metrics, self._setup.preprocessing)
+        return Baseline(baseline.name, metrics if self._validation is None else _as_validation(metrics))
 
     def metrics(self) -> dict[str, float]:
         if self._validation is None:
@@ -55,6 +61,9 @@ class Validator:
             self.calibrated, scores = self._validation.calibrate_and_measure(self._setup.trainer.predictor)
         else:
             scores = self._validation.measure_with_intervals(self._setup.trainer.predictor)
+        if (setup := self._setup).network.terms:
+            terms = setup.trainer.measure_terms(self._validation.examples)
+            scores = with_terms(scores, terms, setup.network, setup.settings, setup.preprocessing)
         if not all(map(math.isfinite, scores.values())):
             raise Diverged("the validation loss is", self._setup.trainer.epoch)
         return _as_validation(scores) | {VALIDATION_ROWS: len(self._setup.validation)}

@@ -43,7 +43,7 @@ class Selection:
         if not (self.breaks_ties and higher_is_better(name)):
             return metrics[name]
         loss = metrics["val_loss" if name.startswith("val_") else "loss"]
-        return metrics[name] - _TIE_BREAK * loss / (1 + loss)
+        return metrics[name] - _TIE_BREAK * loss / (1 + abs(loss))
 
     def beats(self, monitor: str, new: Metrics, best: Metrics) -> bool:
         """Returns whether a checkpoint takes over as the best. Without rows to judge by, the last does."""

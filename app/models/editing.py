@@ -5,11 +5,10 @@ from copy import deepcopy
 from typing import Any
 
 from app.errors import Conflict, NotFound
+from engine.document.syntax import INPUTLESS_TYPES
 from engine.errors import suggest
 
 Json = dict[str, Any]
-
-_SOURCES = ("Input", "Parameter", "Constant")
 
 
 def find_layer(graph: Json, name: str) -> Json:
@@ -47,7 +46,9 @@ def remove_layer(graph: Json, name: str) -> Json:
     bridge = inputs if len(inputs) == 1 else []
     _hand_over(layers.pop(index), layers)
     implicit = (
-        index < len(layers) and "inputs" not in layers[index] and layers[index].get("type") not in _SOURCES
+        index < len(layers)
+        and "inputs" not in layers[index]
+        and layers[index].get("type") not in INPUTLESS_TYPES
     )
     if implicit and _inputs(layers, index) != bridge:
         layers[index]["inputs"] = bridge
@@ -116,7 +117,7 @@ def _inputs(layers: list[Json], index: int) -> list[Any]:
     layer = layers[index]
     if isinstance(layer.get("inputs"), list):
         return list(layer["inputs"])
-    return [] if index == 0 or layer.get("type") in _SOURCES else [layers[index - 1].get("name")]
+    return [] if index == 0 or layer.get("type") in INPUTLESS_TYPES else [layers[index - 1].get("name")]
 
 
 def _redirect(graph: Json, name: str, replacement: Callable[[str], list[Any]]) -> None:

@@ -12,6 +12,7 @@ from app.jobs.devices import Devices
 from app.jobs.resolve import FitCache, ResolvedJob
 from app.jobs.spec import JobRequest
 from app.jobs.submit import prepare
+from app.jobs.terms import check_searched_weights
 from app.learning.selection import higher_is_better, watched
 from app.store import Store
 from app.store.tables import JobRow, SweepRow
@@ -37,6 +38,7 @@ def submit_sweep(
         name: value for name, value in args.items() if re.fullmatch(ARG_NAME, name) and name not in FROM_DATA
     }
     space = checked_space(job, asked.space, args, list(ports(model.graph, asked.job.args).inputs))
+    check_searched_weights(model.graph, asked.space, asked.job.monitor)
     if asked.sampler == "grid" and space.grid_size > MAX_GRID_SIZE:
         raise Refusal(
             f"This grid has more than {MAX_GRID_SIZE:,} points. Give fewer values, or use the `tpe` sampler."

@@ -6,6 +6,7 @@ from typing import Any
 
 from engine.document.args import resolve
 from engine.document.binding import Binding
+from engine.document.loss_branch import mark_loss_branch
 from engine.document.report import Problem, Site
 from engine.document.syntax import INPUTLESS_TYPES, Definition, Document, Entry
 from engine.document.trace_cache import LayerConfig, cached_layer
@@ -101,7 +102,10 @@ class Assembler:
     def _order(self, definition: Definition, path: str | None) -> list[Entry]:
         """Returns a definition's running order, and reports its own problems once, at its first use."""
         if definition.pointer not in self._orders:
-            self._orders[definition.pointer] = running_order(definition)
+            mark_loss_branch(definition, self.document.blocks)
+            # A TargetInput takes its shape from an output, so the loss's layers come last.
+            order = sorted(running_order(definition), key=lambda entry: entry.for_loss)
+            self._orders[definition.pointer] = order
             for problem in definition.problems:
                 layer = None if path is None else join(path, problem.layer) if problem.layer else path or None
                 self.problems.append(replace(problem, layer=layer))
@@ -116,8 +120,9 @@ class Assembler:
             name: part.layer for name, part in parts.items() if part.is_real and part.layer is not None
         }
         origins = {entry.name: entry.origin for entry in order if entry.origin is not None}
-        wiring = {entry.name: entry.inputs for entry in order}
-        network = Network(children, wiring, definition.outputs, origins)
+        wiring = {entry.name: entry.inputs for entry in order if not entry.for_loss}
+        loss_wiring = {entry.name: entry.inputs for entry in order if entry.for_loss}
+        network = Network(children, wiring, definition.outputs, origins, loss_wiring)
         return Body(definition, parts, order, network)
 
     def _part(

@@ -20,6 +20,7 @@ FAMILIES = (
     "Shape",
     "Resizing",
     "Arithmetic",
+    "Loss",
 )
 TEMPLATES = {
     "table-resnet": ("Table ResNet", "Learns a curve for each number and a vector for each category."),
@@ -51,6 +52,8 @@ TEMPLATES = {
     ),
     "lstm-forecaster": ("LSTM forecaster", "Reads a window of a time series, and predicts what follows."),
     "temporal-cnn": ("Temporal CNN", "Forecasts a time series with causal, dilated convolutions."),
+    "vae": ("Variational autoencoder", "Learns a smooth code for each row, whose mean is its embedding."),
+    "contrastive": ("Contrastive embeddings", "Learns vectors that lie close for rows of one class."),
     "siamese": ("Siamese pair", "Compares two samples through one shared encoder."),
 }
 TEMPLATE_GROUPS = {
@@ -68,6 +71,7 @@ TEMPLATE_GROUPS = {
     "Write text": ("gpt",),
     "Forecast a series": ("forecaster", "lstm-forecaster", "temporal-cnn"),
     "Segment, reconstruct or compare": ("u-net", "autoencoder", "siamese"),
+    "Learn embeddings": ("vae", "contrastive"),
 }
 
 

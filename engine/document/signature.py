@@ -7,10 +7,12 @@ from itertools import compress
 from typing import Any, Literal, Self
 
 from engine.document.args import resolve
+from engine.document.loss_branch import entries_of
 from engine.document.setup import ports
 from engine.document.syntax import Definition, read_document
 from engine.document.wiring import layers_before
 from engine.errors import ConfigError
+from engine.layers.loss import LossTerm
 from engine.layers.standard import LAYER_TYPES
 from engine.layers.tabular import CategoryEmbedding, NumericEmbedding
 
@@ -29,6 +31,8 @@ class ModelSignature:
     """These pairs of Inputs go through the same weights, as a siamese network's do. The owner is first."""
     embedded: frozenset[str] = frozenset()
     """These Inputs feed an embedding of numbers or of categories directly."""
+    terms: tuple[str, ...] = ()
+    """These layers are terms of the loss."""
 
     def kind_of(self, name: str) -> InputKind:
         if name in self.integers:
@@ -52,7 +56,8 @@ class ModelSignature:
                 if len(owner) == len(own) == 1 and owner != own:
                     twins.append((owner.pop(), own.pop()))
         embedded = frozenset(compress(found.inputs, _embedded(model, document.blocks)))
-        return cls(found.inputs, tuple(found.outputs), frozenset(integers), tuple(twins), embedded)
+        terms = tuple(entry.name for entry in entries_of(model, LossTerm, document.blocks))
+        return cls(found.inputs, tuple(found.outputs), frozenset(integers), tuple(twins), embedded, terms)
 
 
 def _embedded(model: Definition, blocks: Mapping[str, Definition]) -> list[bool]:

@@ -16,7 +16,8 @@ FORMAT = 1
 NAME = r"[A-Za-z0-9_-]{1,100}"
 _NAME = re.compile(NAME)
 NAME_RULE = "letters, digits, `_` and `-`"
-INPUTLESS_TYPES = ("Input", "Parameter", "Constant")  # they take no input, and no block may have their names
+# They take no input, and no block may have their names.
+INPUTLESS_TYPES = ("Input", "Parameter", "Constant", "TargetInput")
 BLOCK_KEYS = ("args", "layers", "outputs")
 DOCUMENT_KEYS = ("format", *BLOCK_KEYS, "blocks")
 
@@ -80,6 +81,7 @@ class Entry:
     frozen: bool = False
     lora: Lora | None = None
     origin: str | None = None  # what stood for its name in a tensor's, before it moved
+    for_loss: bool = False  # only the loss needs it
     broken: bool = False  # it has a problem already, and whatever reads it only waits
 
 
@@ -91,6 +93,7 @@ class Definition:
     entries: dict[str, Entry] = field(default_factory=dict)
     outputs: list[Link] = field(default_factory=list)
     lists_outputs: bool = False
+    other_ends: list[str] = field(default_factory=list)  # its terms and embeddings, which are of use too
     args: dict[str, Any] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
 

@@ -12,9 +12,10 @@ from engine.document.binding import Binding
 from engine.document.costs import Cost, bytes_per_sample
 from engine.document.report import Problem, Site
 from engine.document.trace_cache import TensorSignature, cached_trace, trace_layer
-from engine.errors import ConfigError, DTypeError, ShapeError, show_shape
+from engine.errors import ConfigError, DTypeError, ShapeError, show_shape, show_value, suggest
 from engine.kernels.dtypes import Shape, as_dtype
 from engine.layers.input import Input
+from engine.layers.loss import TargetInput
 from engine.layers.network import Link
 from engine.layers.standard import StandardLayer
 from engine.limits import TENSOR
@@ -47,13 +48,27 @@ class Tracer:
         for entry in body.order:
             part = body.parts[entry.name]
             if part.layer is not None and self._takes(part, len(entry.inputs)):
-                inputs = self._follow(body, entry.inputs, part)
+                inputs = (
+                    self._target(body, part, part.layer)
+                    if isinstance(part.layer, TargetInput)
+                    else self._follow(body, entry.inputs, part)
+                )
                 if inputs is not None:
                     self._call(part, inputs, fed.get(entry.name))
         results = self._follow(body, body.definition.outputs, None, path) or None
         if results and all(body.parts[name] in self.outputs for name in body.ports):
             body.network.note_shapes([self.outputs[body.parts[name]][0] for name in body.ports], results)
         return results
+
+    def _target(self, body: Body, part: Part, layer: TargetInput) -> Outputs:
+        """Returns what feeds a TargetInput, which has the shape of its output."""
+        links = {str(link): link for link in body.definition.outputs}
+        if (name := layer.output or next(iter(links), "")) not in links:
+            message = f"is set to {show_value(name)}, which is no output. {suggest(name, links)}"
+            self._complain(part, "unknown_output", message)
+            return None
+        outputs = self._follow(body, [links[name]], part)
+        return outputs and [Tensor(outputs[0].spec)]
 
     def _takes(self, part: Part, count: int) -> bool:
         """Returns whether a layer takes so many inputs, which is known even while it waits for them."""

@@ -83,7 +83,7 @@ def _warn_of_unused(definition: Definition) -> None:
     """Warns of the last layer of each dead branch, since the layers before it merely follow."""
     if not definition.outputs or any(link.layer not in definition.entries for link in definition.outputs):
         return
-    used = layers_before(definition, *(link.layer for link in definition.outputs))
+    used = layers_before(definition, *(link.layer for link in definition.outputs), *definition.other_ends)
     read = {link.layer for entry in definition.entries.values() for link in entry.inputs}
     for name, entry in definition.entries.items():
         if (
@@ -92,7 +92,8 @@ def _warn_of_unused(definition: Definition) -> None:
             and not entry.broken
             and (entry.inputs or entry.type in INPUTLESS_TYPES)
         ):
-            message = f"`{name}` reaches no output, so it has no effect. Connect it, or remove it."
+            end = "LossTerm" if entry.for_loss else "output"
+            message = f"`{name}` reaches no {end}, so it has no effect. Connect it, or remove it."
             definition.problems.append(Problem(name, "unused_layer", message, Site(entry.pointer), "warning"))
 
 

@@ -44,8 +44,13 @@ class LayerUse:
             yield from inner.walk()
 
 
-def trace_layers(graph: Any, args: Mapping[str, Any] | None, binding: Binding | None) -> tuple[Layer, Wiring]:
-    """Returns the network, in evaluation mode, and its layers. Nothing runs, and no weight is allocated."""
+def trace_layers(
+    graph: Any, args: Mapping[str, Any] | None, binding: Binding | None, members: int = 1
+) -> tuple[Layer, Wiring]:
+    """Returns the network, in evaluation mode, and its layers. Nothing runs, and no weight is allocated.
+
+    Its embeddings follow its outputs, unless it is one of several `members`, whose vectors have no mean.
+    """
     analysis = Analysis(graph, args or {}, binding or Binding(), is_real=True)
     for problem in analysis.problems:
         if problem.severity == "error":
@@ -55,13 +60,16 @@ def trace_layers(graph: Any, args: Mapping[str, Any] | None, binding: Binding | 
     assert analysis.body is not None
     network = analysis.body.network.eval()
     with Graph().as_default():
-        return network, _wiring(analysis.body, network.placeholders(BATCH))
+        wiring = _wiring(analysis.body, network.placeholders(BATCH))
+    if members == 1:
+        wiring.outputs = list(dict.fromkeys([*wiring.outputs, *map(Link, network.embedding_outputs)]))
+    return network, wiring
 
 
 def _wiring(body: Body, inputs: list[Tensor]) -> Wiring:
     fed = dict(zip(body.ports, inputs, strict=True))
     uses: dict[str, LayerUse] = {}
-    for entry in body.order:
+    for entry in (entry for entry in body.order if not entry.for_loss):
         linked = [uses[link.layer].outputs[link.output] for link in entry.inputs]
         use = _use(body.parts[entry.name], [fed[entry.name]] if entry.name in fed else linked)
         if inputs and not use.inputs:

@@ -12,6 +12,7 @@ from engine.layers import (
     dropout,
     embedding,
     input,
+    loss,
     merge,
     normalization,
     padding,
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from engine.layers.dropout import *
     from engine.layers.embedding import *
     from engine.layers.input import *
+    from engine.layers.loss import *
     from engine.layers.merge import *
     from engine.layers.normalization import *
     from engine.layers.padding import *

@@ -1,15 +1,16 @@
-"""Defines the dropout layers."""
+"""Defines the layers that add randomness while training."""
 
 from dataclasses import dataclass
 from typing import Annotated
 
 from engine import ops
 from engine.core.tensor import Tensor
+from engine.errors import ShapeError
 from engine.fields import About
 from engine.kernels.dtypes import Shape
 from engine.layers.spatial import Spatial
 from engine.layers.standard import PerPosition
-from engine.ops.random import random_by_row
+from engine.ops.random import random_by_row, random_normal
 
 
 def drop(x: Tensor, p: float, training: bool, choices: Shape | None = None, rows_axis: int = 0) -> Tensor:
@@ -43,3 +44,27 @@ class Dropout2d(Spatial, family="Regularization"):
 
     def forward(self, x: Tensor) -> Tensor:
         return drop(x, self.p, self.training, (*x.shape[:2], 1, 1))
+
+
+@dataclass(eq=False)
+class GaussianNoise(PerPosition, family="Regularization"):
+    """Adds normal noise while training.
+
+    With a second input, each value's noise is also scaled by exp(log variance / 2), which samples the code of
+    a variational autoencoder. Validation, prediction and exports add none, and so give the mean.
+    """
+
+    std: Annotated[float, About("The noise's standard deviation.", minimum=0)] = 1.0
+
+    max_inputs = 2
+    input_names = ("mean", "log_variance")
+
+    def build(self, *shapes: Shape) -> None:
+        if shapes[0] != shapes[-1]:
+            raise ShapeError("a mean and a log variance of one shape", shapes)
+
+    def forward(self, mean: Tensor, log_variance: Tensor | None = None) -> Tensor:
+        if not self.training or self.std == 0:
+            return mean
+        noise = (random_normal(mean.shape) * self.std).astype(mean.dtype)
+        return mean + (noise if log_variance is None else noise * ops.exp(log_variance * 0.5))

@@ -9,8 +9,10 @@ from engine.core.graph import Graph
 from engine.core.shape import Reshape, Transpose
 from engine.core.tensor import BATCH, Tensor
 from engine.kernels.dtypes import Shape
+from engine.layers.call import Call
 from engine.layers.input import Input
 from engine.layers.layer import Layer, LayerList, as_outputs
+from engine.layers.loss import EmbeddingOutput, LossTerm, TargetInput
 from engine.layers.standard import StandardLayer
 from engine.ops.indexing import Gather
 
@@ -31,6 +33,7 @@ class Network(Layer):
     wiring: dict[str, Sequence[Link]]
     outputs: tuple[Link, ...]
     origins: dict[str, str]
+    loss_wiring: dict[str, Sequence[Link]]
 
     def __init__(
         self,
@@ -38,13 +41,16 @@ class Network(Layer):
         wiring: Mapping[str, Sequence[Link]],
         outputs: Sequence[Link],
         origins: Mapping[str, str] | None = None,
+        loss_wiring: Mapping[str, Sequence[Link]] | None = None,
     ) -> None:
         """`wiring` gives each child's inputs, in an order in which they can run.
 
         `origins` gives the earlier paths of children that were renamed or regrouped.
+        `loss_wiring` is for the children that only the loss needs, which `forward` does not run.
         """
         # Plain assignment would search every link for layers to own.
         vars(self).update(wiring=dict(wiring), outputs=tuple(outputs), origins=dict(origins or {}))
+        vars(self).update(loss_wiring=dict(loss_wiring or {}))
         for name, child in children.items():
             self._own(name, child)
 
@@ -63,6 +69,23 @@ class Network(Layer):
     @property
     def output_shapes(self) -> dict[str, Shape]:
         return {str(link): self.output_shape(which) for which, link in enumerate(self.outputs)}
+
+    @property
+    def terms(self) -> dict[str, float]:
+        """Returns the weight of each term that the network adds to its loss."""
+        layers = ((name, self.children[name]) for name in self.loss_wiring)
+        return {name: layer.weight for name, layer in layers if isinstance(layer, LossTerm)}
+
+    @property
+    def target_inputs(self) -> dict[str, str]:
+        """Returns for each TargetInput the output whose target it gives."""
+        layers = ((name, self.children[name]) for name in self.loss_wiring)
+        first = str(self.outputs[0])
+        return {name: layer.output or first for name, layer in layers if isinstance(layer, TargetInput)}
+
+    @property
+    def embedding_outputs(self) -> list[str]:
+        return [name for name, child in self.children.items() if isinstance(child, EmbeddingOutput)]
 
     @property
     def uses_batch_statistics(self) -> bool:
@@ -95,15 +118,33 @@ class Network(Layer):
         ]
 
     def forward(self, *inputs: Tensor) -> Tensor | list[Tensor]:
-        fed = dict(zip(self.inputs, inputs, strict=True))
         values: dict[str, list[Tensor]] = {}
-        for name, links in self.wiring.items():
-            given = [fed[name]] if name in fed else [values[link.layer][link.output] for link in links]
-            values[name] = as_outputs(self.children[name](*given))
-            if inputs and not given:
-                values[name] = for_every_row(values[name], inputs[0].shape[0])
+        self._run(self.wiring, dict(zip(self.inputs, inputs, strict=True)), values, inputs)
         results = [values[link.layer][link.output] for link in self.outputs]
         return results[0] if len(results) == 1 else results
+
+    def loss_activations(
+        self, activations: Mapping[str, list[Tensor]], targets: Mapping[str, Tensor]
+    ) -> dict[str, list[Tensor]]:
+        """Goes on from `activations` with the loss's layers, given a tensor for each TargetInput."""
+        call = Call(self, keeps_shapes=True)
+        with call.open():
+            self._run(self.loss_wiring, targets, dict(activations), activations[""])
+        return {each.path: each.outputs for each in call.finished}
+
+    def _run(
+        self,
+        wiring: Mapping[str, Sequence[Link]],
+        fed: Mapping[str, Tensor],
+        values: dict[str, list[Tensor]],
+        batches: Sequence[Tensor],
+    ) -> None:
+        """Adds each wired child's outputs to `values`. The first of `batches` tells the number of rows."""
+        for name, links in wiring.items():
+            given = [fed[name]] if name in fed else [values[link.layer][link.output] for link in links]
+            values[name] = as_outputs(self.children[name](*given))
+            if batches and not given:
+                values[name] = for_every_row(values[name], batches[0].shape[0])
 
 
 def for_every_row(tensors: Sequence[Tensor], rows: int) -> list[Tensor]:

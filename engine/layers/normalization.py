@@ -20,6 +20,8 @@ from engine.ops.normalization import standardize
 from engine.ops.pooling import sum_pool
 from engine.ops.windows import Window
 
+_MIN_SQUARED_LENGTH = 1e-24
+
 Epsilon = Annotated[float, About("Added to the variance, to keep clear of zero.", minimum=0)]
 Affine = Annotated[bool, About("Learn a scale and an offset for each channel.")]
 Tracks = Annotated[bool, About("Keep running statistics to use in prediction.")]
@@ -270,3 +272,24 @@ class LocalResponseNorm(StandardLayer, family="Normalization"):
         neighbours = Window(self.size, before=self.size // 2, after=(self.size - 1) // 2)
         sums = sum_pool(squares, (neighbours, Window(1))).reshape(x.shape)
         return x * (sums * (self.alpha / self.size) + self.k) ** -self.beta
+
+
+def unit_length(x: Tensor) -> Tensor:
+    """Returns the vectors along the last axis at a length of 1. One of zeros stays, as in PyTorch."""
+    squares = ops.sum(x * x, x.ndim - 1, keepdims=True)
+    return x / ops.sqrt(ops.where(squares > _MIN_SQUARED_LENGTH, squares, _MIN_SQUARED_LENGTH))
+
+
+@dataclass(eq=False)
+class Normalize(StandardLayer, family="Normalization"):
+    """Scales each vector, along the last axis, to a length of 1."""
+
+    def build(self, shape: Shape) -> None:
+        if not shape:
+            raise ShapeError("an input with at least one axis", [shape])
+
+    def keeps_positions(self, shape: Shape) -> bool:
+        return len(shape) > 1
+
+    def forward(self, x: Tensor) -> Tensor:
+        return unit_length(x)

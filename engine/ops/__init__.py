@@ -18,7 +18,7 @@ from engine.ops.activation import abs, erf, relu, sigmoid, softplus, tanh
 from engine.ops.einsum import linear, matmul
 from engine.ops.indexing import arange, gather
 from engine.ops.normalization import log_softmax, softmax
-from engine.ops.random import random_uniform
+from engine.ops.random import random_normal, random_uniform
 from engine.ops.scan import scan
 from engine.ops.slicing import concat, pad, split
 from engine.ops.state import assign, placeholder, zeros
@@ -46,6 +46,7 @@ __all__ = [
     "multiply",
     "pad",
     "placeholder",
+    "random_normal",
     "random_uniform",
     "relu",
     "scan",

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from engine.core.dispatch import apply
-from engine.core.elementwise import Elementwise
+from engine.core.elementwise import Elementwise, log, sqrt
 from engine.core.graph import Share, get_default_graph
 from engine.core.op import Op, Spec
 from engine.core.tensor import Tensor
@@ -16,6 +16,7 @@ from engine.kernels.buffer import Buffer
 from engine.kernels.dtypes import FLOAT32, INT32, DType, Shape
 from engine.kernels.expr import Expr
 from engine.kernels.index import grid, ravel
+from engine.ops.periodic import Cos
 from engine.plan import Program
 
 
@@ -87,6 +88,12 @@ def random_by_row(shape: Sequence[int], name: str = "RandomUniform", axis: int =
     """Draws as `random_uniform` does, for a shape that has the rows of a batch along `axis`."""
     op = partial(RandomUniform, tuple(shape), share=get_default_graph().share, axis=axis)
     return _from_next_stream(op, name, *share_offsets())
+
+
+def random_normal(shape: Sequence[int], name: str = "RandomNormal") -> Tensor:
+    """Draws standard normal numbers, by the Box-Muller transform. The first axis has the rows of a batch."""
+    radius, turn = random_by_row(shape, f"{name}Radius"), random_by_row(shape, f"{name}Turn")
+    return sqrt(log(1 - radius) * -2) * apply(Cos(), turn * math.tau)
 
 
 def share_offsets() -> list[Tensor]:

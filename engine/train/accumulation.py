@@ -59,7 +59,10 @@ class AccumulatingTrainer(Trainer):
     def _bucket(self) -> GradientBucket:
         accumulates = self._micro_batches > 1
         return GradientBucket(
-            self._graph.updater.params, self._averaged_statistics(), accumulates=accumulates
+            self._graph.updater.params,
+            self._averaged_statistics(),
+            accumulates=accumulates,
+            parts=self._graph.part_sums,
         )
 
     def _averaged_statistics(self) -> dict[str, Variable]:

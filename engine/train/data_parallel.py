@@ -33,12 +33,13 @@ class GradientBucket:
         statistics: Mapping[str, Variable],
         *,
         accumulates: bool = False,
+        parts: Collection[str] = (),
     ) -> None:
         self.scope = "(accumulation)" if accumulates else "(replicas)"
         # A variable, so that micro-batches of one size share a plan. It is 0 between steps.
         self.rows_done = Variable((), INT64, name="rows_done") if accumulates else None
         scalar, line = Variable(()), ALIGNMENT // FLOAT32.itemsize
-        likes = [scalar, scalar, *gradients_of.values(), *statistics.values()]
+        likes = [scalar, scalar, *gradients_of.values(), *statistics.values(), *[scalar] * len(parts)]
         *starts, size = itertools.accumulate((-(-like.size // line) * line for like in likes), initial=0)
         self.whole = Variable((size,), name="(replicas)")
         self.starts = {
@@ -47,7 +48,8 @@ class GradientBucket:
         }
         self.loss, self.accuracy, *rest = self.starts
         self.gradients = dict(zip(gradients_of, rest, strict=False))
-        self.statistics = dict(zip(statistics.values(), rest[len(gradients_of) :], strict=True))
+        self.statistics = dict(zip(statistics.values(), rest[len(gradients_of) :], strict=False))
+        self.parts = dict(zip(parts, rest[len(gradients_of) + len(statistics) :], strict=True))
 
 
 class Filling(NamedTuple):
@@ -85,7 +87,7 @@ def trace_updating(
     with step.new_graph(seed).as_default() as graph:
         with graph.name_scope("(loss)"):
             accuracy = bucket.accuracy.astype(FLOAT64) if bucket.accuracy in filled else None
-            tallies = step.tally(bucket.loss, accuracy, rows)
+            tallies = step.tally(bucket.loss, bucket.parts, accuracy, rows)
         with graph.name_scope(bucket.scope):
             means = [ops.assign(own, mean) for own, mean in bucket.statistics.items() if mean in filled]
             rewind = [] if bucket.rows_done is None else [ops.assign(bucket.rows_done, 0)]
@@ -107,12 +109,12 @@ def _contributions(
         start = share.first if bucket.rows_done is None else bucket.rows_done + share.first
         inputs, targets = step.batch(step.row_numbers(stride, share.rows, start), lengths)
         all_targets = step.targets(step.row_numbers(stride, share.whole))
-    outputs = dict(
-        zip(step.network.output_shapes, step.network.activations(*inputs.values())[""], strict=True)
-    )
+    activations = step.activations(inputs, targets)
+    outputs = dict(zip(step.network.output_shapes, activations[""], strict=True))
     with graph.name_scope("(loss)"):
-        total = step.loss(outputs, targets, all_targets, weight)
+        total, parts = step.loss(activations, targets, all_targets, weight)
         filled: dict[Variable, Tensor] = {bucket.loss: total}
+        filled |= {place: parts[name] * weight for name, place in bucket.parts.items()}
         if (accuracy := step.accuracy(outputs, targets)) is not None:
             filled[bucket.accuracy] = accuracy * weight
     grads = gradients(total, list(step.updater.params.values()))

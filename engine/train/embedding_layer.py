@@ -1,4 +1,4 @@
-"""Finds the layer whose values stand for a sample: the one that the head reads."""
+"""Finds the layer whose values stand for a sample: one that is marked so, or else what the head reads."""
 
 from engine.core.graph import Graph
 from engine.core.tensor import BATCH, Tensor
@@ -12,7 +12,10 @@ def embedding_layer(network: Network, output: str | None = None) -> str:
     """Returns the path of what an output's head reads, or of the output itself if it has no head.
 
     The head is a Linear or a convolution after which only weightless layers that keep the size follow.
+    An EmbeddingOutput goes before all that.
     """
+    if marked := network.embedding_outputs:
+        return marked[0]
     names = list(network.output_shapes)
     output = output or names[0]
     with Graph().as_default():

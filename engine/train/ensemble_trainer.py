@@ -24,7 +24,8 @@ from engine.kernels.dtypes import Array, Precision
 from engine.layers.ensemble import of_all_members, of_member
 from engine.layers.network import Network
 from engine.train.batch_order import BatchShape, Lengths
-from engine.train.ensemble_predictor import EnsemblePredictor
+from engine.train.ensemble_predictor import MEMBER, EnsemblePredictor
+from engine.train.examples import Examples
 from engine.train.health import LayerHealth
 from engine.train.replica import Replica
 from engine.train.timing import Timing, timing_of
@@ -130,6 +131,16 @@ class EnsembleTrainer:
         list(self._pool.map(run, tasks) if self._pool else map(run, tasks))
         return calls
 
+    def measure_terms(self, examples: Examples) -> dict[str, float]:
+        """Returns each term's mean over examples that are marked with the members that hold them out."""
+        rows, means = examples.row_numbers(), dict[str, float]()
+        numbers = examples.inputs[MEMBER][rows]
+        for number in np.unique(numbers):
+            own = rows[numbers == number]
+            for name, mean in self.members[number].measure_terms(replace(examples, rows=own)).items():
+                means[name] = means.get(name, 0) + mean * len(own) / len(rows)
+        return means
+
     def health(self) -> list[LayerHealth]:
         """Returns the statistics of the first member's layers."""
         return self.members[0].health()
@@ -171,6 +182,7 @@ def _mean(members: Sequence[Sequence[Progress]]) -> Progress:
         lasts[0],
         rows=sum(call.rows for calls in members for call in calls),
         loss=fmean(last.loss for last in lasts),
+        parts={name: fmean(last.parts[name] for last in lasts) for name in lasts[0].parts},
         accuracy=fmean(accuracies) if accuracies else None,
         losses=np.mean([np.concatenate([call.losses for call in calls]) for calls in members], axis=0),
     )

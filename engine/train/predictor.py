@@ -106,6 +106,9 @@ class Predictor:
 
     def _run(self, examples: Examples, batch_size: int, layers: tuple[str, ...]) -> dict[str, Array]:
         examples.check_inputs(as_network(self.network, examples))
+        for path in layers:
+            if path.partition(".")[0].partition(":")[0] in self.network.loss_wiring:
+                raise EngineError(f"`{path[:200]}` is part of the loss, which prediction does not compute.")
         rows = examples.row_numbers()
         if not len(rows) or batch_size < 1:
             raise EngineError("Prediction needs at least one row, and a batch size of at least 1.")

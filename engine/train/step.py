@@ -17,6 +17,7 @@ from engine.train.function_loss import LossFunction, call_loss
 from engine.train.losses import Loss
 from engine.train.optimizers import Step
 from engine.train.sources import BatchSource
+from engine.train.terms import loss_activations
 from engine.train.weight_update import Updater
 
 Objective = Mapping[str, tuple[Loss, float]]  # a loss and its weight, by output name
@@ -57,6 +58,9 @@ class StepGraph:
         self.batches = Variable((), INT64, name="batches")  # of this epoch, as are the sums
         self.loss_sum = Variable((), FLOAT64, name="loss_sum")
         self.correct_sum = Variable((), FLOAT64, name="correct_sum")
+        # Beside terms, each of them and each output's own loss has a curve.
+        parts = (*objective, *network.terms) if network.terms else ()
+        self.part_sums = {name: Variable((), FLOAT64, name=f"loss_sum:{name}") for name in parts}
         self.losses = Variable((LOGGED_STEPS,), FLOAT32, name="losses")
         self.logged = Variable((), INT32, name="logged")  # the next place in `losses`
         self.has_accuracy = False
@@ -67,11 +71,11 @@ class StepGraph:
         with graph.as_default():
             with graph.name_scope("(batch)"):
                 inputs, targets = self.batch(self.row_numbers(stride, shape.rows), shape.lengths)
-            activations = self.network.activations(*inputs.values())
+            activations = self.activations(inputs, targets)
             outputs = dict(zip(self.network.output_shapes, activations[""], strict=True))
             with graph.name_scope("(loss)"):
-                total = self.loss(outputs, targets)
-                tallies = self.tally(total, self.accuracy(outputs, targets), shape.rows)
+                total, parts = self.loss(activations, targets)
+                tallies = self.tally(total, parts, self.accuracy(outputs, targets), shape.rows)
             grads = dict(zip(params, gradients(total, list(params.values())), strict=True))
             before = {name: ops.stop_gradient(param) for name, param in params.items()}
             updates, counters = self.update(grads)
@@ -101,26 +105,41 @@ class StepGraph:
     def targets(self, rows: Tensor) -> dict[str, Tensor]:
         return {name: self.source.targets[name](rows) for name in self.objective or self.source.targets}
 
+    def activations(
+        self, inputs: Mapping[str, Tensor], targets: Mapping[str, Tensor]
+    ) -> dict[str, list[Tensor]]:
+        """Returns what each layer gives by path, the loss's layers too."""
+        found = self.network.activations(*inputs.values())
+        return found | loss_activations(self.network, self.objective, found, targets)
+
     def loss(
         self,
-        outputs: Mapping[str, Tensor],
+        activations: Mapping[str, list[Tensor]],
         targets: Mapping[str, Tensor],
         whole: Mapping[str, Tensor] | None = None,
         share: float = 1,
-    ) -> Tensor:
-        """Returns the loss of a batch, or that of a `share` of the batch whose targets are `whole`."""
-        if self._function:
-            return call_loss(self._function, list(outputs.values()), list(targets.values())) * share
-        first, *others = (
-            (
-                loss.of_share(outputs[name], targets[name], whole[name])
-                if whole
-                else loss(outputs[name], targets[name])
-            )
-            * (share * weight)
-            for name, (loss, weight) in self.objective.items()
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """Returns the loss of a batch, or that of a `share` of the batch whose targets are `whole`.
+
+        With it come its parts by output or term, before their weights and the share.
+        """
+        outputs, terms = (
+            dict(zip(self.network.output_shapes, activations[""], strict=True)),
+            self.network.terms,
         )
-        return sum(others, first)
+        parts = {
+            name: loss.of_share(outputs[name], targets[name], whole[name])
+            if whole
+            else loss(outputs[name], targets[name])
+            for name, (loss, _) in self.objective.items()
+        }
+        parts |= {name: ops.mean(activations[name][0]) for name in terms}
+        weights = {name: weight for name, (_, weight) in self.objective.items()}
+        weights |= {name: weight for name, weight in terms.items() if weight}
+        weighted = [parts[name] * (share * weight) for name, weight in weights.items()]
+        if self._function:
+            weighted.append(call_loss(self._function, activations[""], list(targets.values())) * share)
+        return sum(weighted[1:], weighted[0]), parts
 
     def accuracy(self, outputs: Mapping[str, Tensor], targets: Mapping[str, Tensor]) -> Tensor | None:
         if len(self.objective) != 1:
@@ -131,13 +150,17 @@ class StepGraph:
         self.has_accuracy = True
         return ops.mean(correct.astype(FLOAT64))
 
-    def tally(self, loss: Tensor, accuracy: Tensor | None, rows: int) -> list[Tensor]:
+    def tally(
+        self, loss: Tensor, parts: Mapping[str, Tensor], accuracy: Tensor | None, rows: int
+    ) -> list[Tensor]:
         is_next = ops.equal(ops.arange(LOGGED_STEPS).astype(INT32), self.logged)
         tallies = [
             ops.assign(self.loss_sum, self.loss_sum + loss.astype(FLOAT64) * rows),
             ops.assign(self.losses, ops.where(is_next, loss.astype(FLOAT32), self.losses)),
             ops.assign(self.logged, ops.where(self.logged < LOGGED_STEPS - 1, self.logged + 1, 0)),
         ]
+        for name, total in self.part_sums.items():
+            tallies.append(ops.assign(total, total + parts[name].astype(FLOAT64) * rows))
         if accuracy is not None:
             tallies.append(ops.assign(self.correct_sum, self.correct_sum + accuracy * rows))
         return tallies

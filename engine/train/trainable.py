@@ -10,6 +10,7 @@ from engine.train.freezing import frozen_states, set_training_modes
 from engine.train.function_loss import FunctionLoss, LossFunction
 from engine.train.losses import Loss
 from engine.train.step import Objective
+from engine.train.terms import check_batches, check_target_inputs
 
 AnyLoss = Loss | LossFunction | Mapping[str, tuple[Loss | LossFunction, float]]
 
@@ -20,7 +21,8 @@ def check_trainable(
     """Refuses a job that could not train, without running anything."""
     if rows < 1 or batch_size < 1:
         raise EngineError("Training needs at least one row, and a batch size of at least 1.")
-    for name, (one, _) in as_objective(network, loss).items():
+    check_target_inputs(network, objective := as_objective(network, loss))
+    for name, (one, _) in objective.items():
         one.check_output(network.output_shapes[name])
     if next(network.params(), None) is None:
         raise EngineError("The model has nothing to learn. Add a layer with weights, such as Linear.")
@@ -37,6 +39,7 @@ def check_trainable(
 
 def check_shares(network: Network, batch_size: int, replicas: int, micro_batches: int = 1) -> None:
     """Refuses a batch that the replicas cannot share, for a network that is otherwise trainable."""
+    check_batches(network, batch_size, replicas * micro_batches)
     if batch_size < replicas:
         raise EngineError(
             f"A batch of {batch_size:,} cannot be shared among {replicas} replicas. "

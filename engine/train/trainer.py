@@ -37,6 +37,7 @@ from engine.train.schedules import Constant, Schedule
 from engine.train.sources import BatchSource, ResidentSource
 from engine.train.step import LOGGED_STEPS, StepGraph
 from engine.train.streaming import StreamedSource, row_bytes
+from engine.train.terms import TermMeter
 from engine.train.timing import Timing, mean_timing, timing_of
 from engine.train.trainable import AnyLoss, as_objective, check_shares, check_trainable, loss_function
 from engine.train.weight_update import Averaging, Clipping, Updater
@@ -59,6 +60,7 @@ class Progress:
     lr: float  # of the last step
     epoch_finished: bool
     losses: Array = field(compare=False)  # of each step of this call
+    parts: Mapping[str, float] = field(default_factory=dict)  # of `loss` by output and term, before weights
 
 
 class Trainer:
@@ -127,6 +129,7 @@ class Trainer:
 
         self._set_training_modes()
         weights = sum(param.size for param in params.values())
+        length_buckets = length_buckets and not network.terms  # A term may count the padding.
         buckets = (
             training_buckets(network, examples, batch_size, weights) if length_buckets and shuffle else None
         )
@@ -168,6 +171,9 @@ class Trainer:
             stand_ins=updater.averages,
             max_rows=self._rows_at_once(self._batch_size) if self._micro_batches > 1 else None,
         )
+        self.measure_terms = TermMeter(
+            network, objective, session, updater.averages, self._rows_at_once(self._batch_size)
+        )
         self._logged = 0
         self._plans: dict[BatchShape, Compiled] = {}
         self._runners: dict[BatchShape, Callable[[int], object]] = {}
@@ -201,6 +207,7 @@ class Trainer:
         end = done + max(1, min(max_steps, self.steps_per_epoch - done))
         logs = self._run(done, end)
         totals = [self._session.snapshot(total) for total in (graph.loss_sum, graph.correct_sum)]
+        part_sums = {name: self._session.snapshot(total) for name, total in graph.part_sums.items()}
         step = self.step = self.step + end - done
         rate = float(graph.rates.storage[end - 1])
         seen_before, seen = map(graph.source.epoch.rows_before, (done, end))
@@ -213,8 +220,9 @@ class Trainer:
                 raise Diverged("the loss is", epoch + 1)
             losses = np.concatenate([ring()[places] for ring, places in logs])
             rows = seen - seen_before
+            parts = {name: float(total()[0]) / seen for name, total in part_sums.items()}
             return Progress(
-                step, rows, loss, accuracy if graph.has_accuracy else None, rate, finished, losses
+                step, rows, loss, accuracy if graph.has_accuracy else None, rate, finished, losses, parts
             )
 
         return wait
@@ -384,7 +392,7 @@ class Trainer:
     def _start_epoch(self) -> None:
         graph = self._graph
         graph.source.start_epoch(self.epoch)
-        for counter in (graph.batches, graph.loss_sum, graph.correct_sum):
+        for counter in (graph.batches, graph.loss_sum, graph.correct_sum, *graph.part_sums.values()):
             counter.set_value(0)
         self._plan_rates()
 
@@ -398,5 +406,5 @@ class Trainer:
 
     def _saved(self) -> dict[str, Variable]:
         graph = self._graph
-        counters = (graph.steps, graph.batches, graph.loss_sum, graph.correct_sum)
+        counters = (graph.steps, graph.batches, graph.loss_sum, graph.correct_sum, *graph.part_sums.values())
         return {str(each.name): each for each in counters} | graph.updater.states()

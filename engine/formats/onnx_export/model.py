@@ -31,7 +31,9 @@ def write_onnx(
     members: int = 1,
 ) -> Iterator[bytes]:
     """Returns the file's bytes in chunks. What cannot be written is refused before the first."""
-    networks, wirings = zip(*(trace_layers(graph, args, binding) for _ in range(members)), strict=True)
+    networks, wirings = zip(
+        *(trace_layers(graph, args, binding, members) for _ in range(members)), strict=True
+    )
     wiring = wirings[0]
     inputs = {name: wiring.uses[name].outputs[0] for name in wiring.ports}
     outputs = {str(link): wiring.uses[link.layer].outputs[link.output] for link in wiring.outputs}

@@ -43,7 +43,7 @@ class PytorchExport:
 def pytorch_source(
     graph: Any, args: Mapping[str, Any] | None = None, binding: Binding | None = None, members: int = 1
 ) -> PytorchExport:
-    network, wiring = trace_layers(graph, args, binding)
+    network, wiring = trace_layers(graph, args, binding, members)
     model, states = _Writer(wiring).instance("Model", wiring, [], [])
     kinds: dict[int, list[Instance]] = {}
     for instance in sorted(model.blocks(), key=lambda each: each.kind):
