@@ -103,6 +103,7 @@ TEMPLATES = {
     for each in templates()
     # These train only on series and on boxes, which `benchmarks.forecasts` and `benchmarks.detection` have.
     if each["name"] not in ("forecaster", "detector")
+    and each["name"] not in ("vae", "contrastive")  # The peers run exports, which have no terms of the loss.
 } | {"resnet-18": MODELS["resnet18"]}  # The same network, and too slow to measure twice.
 CLIFFS = {
     **{

@@ -12,7 +12,7 @@ from engine.document.binding import Binding
 from engine.document.costs import Cost, bytes_per_sample
 from engine.document.report import Problem, Site
 from engine.document.trace_cache import TensorSignature, cached_trace, trace_layer
-from engine.errors import ConfigError, DTypeError, ShapeError, show_shape, show_value, suggest
+from engine.errors import ConfigError, DTypeError, ShapeError, show_shape
 from engine.kernels.dtypes import Shape, as_dtype
 from engine.layers.input import Input
 from engine.layers.loss import TargetInput
@@ -62,12 +62,11 @@ class Tracer:
 
     def _target(self, body: Body, part: Part, layer: TargetInput) -> Outputs:
         """Returns what feeds a TargetInput, which has the shape of its output."""
-        links = {str(link): link for link in body.definition.outputs}
-        if (name := layer.output or next(iter(links), "")) not in links:
-            message = f"is set to {show_value(name)}, which is no output. {suggest(name, links)}"
-            self._complain(part, "unknown_output", message)
-            return None
-        outputs = self._follow(body, [links[name]], part)
+        links = body.definition.outputs
+        if links and layer.output >= len(links):
+            message = f"is set to output {layer.output}, but the model has {_count(len(links), 'output')}."
+            self._complain(part, "unknown_output", f"{message} They are counted from 0.")
+        outputs = self._follow(body, links[layer.output : layer.output + 1], part) or None
         return outputs and [Tensor(outputs[0].spec)]
 
     def _takes(self, part: Part, count: int) -> bool:

@@ -29,10 +29,7 @@ class TargetInput(LossLayer, family="Input"):
     gives them. Prediction does not ask for it, so it may lead only to a LossTerm.
     """
 
-    output: Annotated[
-        str | None, About("The output whose target it gives. By default, the model's first.")
-    ] = None
-
+    output: Annotated[int, About("Which output's target it gives, counted from 0.", minimum=0)] = 0
     min_inputs = 0
     max_inputs = 0
 

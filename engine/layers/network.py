@@ -80,8 +80,9 @@ class Network(Layer):
     def target_inputs(self) -> dict[str, str]:
         """Returns for each TargetInput the output whose target it gives."""
         layers = ((name, self.children[name]) for name in self.loss_wiring)
-        first = str(self.outputs[0])
-        return {name: layer.output or first for name, layer in layers if isinstance(layer, TargetInput)}
+        return {
+            name: str(self.outputs[layer.output]) for name, layer in layers if isinstance(layer, TargetInput)
+        }
 
     @property
     def embedding_outputs(self) -> list[str]:

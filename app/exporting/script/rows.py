@@ -47,6 +47,23 @@ class Predictor:
         predictions = [each for some, outputs in blocks for each in preprocessing.decode(outputs, some)]
         return {"predictions": predictions, "warnings": warnings_for(preprocessing, samples)}
 
+    def embed(
+        self, rows: Sequence[Mapping[str, Any]], place: Callable[[int], str] = "rows[{}]".format
+    ) -> dict[str, Any]:
+        """Returns for each row the vector that the model's EmbeddingOutput marks."""
+        layers = self.network.description["graph"]["layers"]
+        layer = next((each["name"] for each in layers if each["type"] == "EmbeddingOutput"), None)
+        if layer not in self.network.ports["outputs"]:
+            raise Refusal(
+                "Only a model with an EmbeddingOutput, trained without folds, exports its embedding."
+            )
+        if not rows:
+            raise Refusal("There is nothing to embed. Give a file or a text.")
+        samples = self.preprocessing.to_predict(self.reader.rows(rows, place=place))
+        blocks = run_in_blocks(self.preprocessing, samples, self._run)
+        vectors = [each.ravel().tolist() for _, outputs in blocks for each in outputs[layer]]
+        return {"layer": layer, "embeddings": vectors, "warnings": warnings_for(self.preprocessing, samples)}
+
     def _run(self, examples: Examples, batch_size: int) -> Arrays:
         rows = examples.row_numbers()
         results = [
@@ -61,6 +78,7 @@ def main(usage: str) -> None:
     parser.add_argument("files", nargs="*", type=Path)
     parser.add_argument("--text", action="append", default=[])
     parser.add_argument("--threshold", type=float, help="for two classes, or for multilabel")
+    parser.add_argument("--embed", action="store_true", help="print embeddings in place of predictions")
     parser.add_argument("--decimal", choices=(".", ","), help="the files' decimal mark; else training's")
     parser.add_argument(
         "--onnx", type=Path, help="the checkpoint's ONNX download, to run in place of PyTorch"
@@ -84,5 +102,9 @@ def _predict(asked: argparse.Namespace) -> dict[str, Any]:
         path.name if len(files) > 1 and len(file.rows) == 1 else "" for path, file in pairs for _ in file.rows
     ]
     names += [""] * len(asked.text)
-    result = predictor.predict(rows, asked.threshold, lambda row: names[row] or f"rows[{row}]")
+
+    def place(row: int) -> str:
+        return names[row] or f"rows[{row}]"
+
+    result = predictor.embed(rows, place) if asked.embed else predictor.predict(rows, asked.threshold, place)
     return result | {"warnings": [*(text for file in files for text in file.warnings), *result["warnings"]]}

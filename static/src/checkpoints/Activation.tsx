@@ -1,5 +1,7 @@
 /** Shows what the layers of a model give for one sample. */
 
+import { isGraph } from "../document/graph";
+import { lossLayers } from "../document/loss";
 import "../explain/explain.css";
 
 import { Group, MultiSelect, Pagination, Stack, Text } from "@mantine/core";
@@ -20,9 +22,11 @@ interface LookInsideProps {
   onChange: (paths: string[]) => void;
 }
 
-/** Returns the path of every output of every layer. */
-export function layerPaths(model: Model): string[] {
-  return model.report.layers.flatMap(({ path, output_shapes }) => [
+/** Returns the path of every output of every layer that prediction computes. */
+export function layerPaths({ graph, report }: Model): string[] {
+  const left = isGraph(graph) ? lossLayers(graph) : new Set();
+  const layers = report.layers.filter(({ path }) => !left.has(path.split(".")[0] ?? path));
+  return layers.flatMap(({ path, output_shapes }) => [
     path,
     ...(output_shapes ?? []).slice(1).map((_, index) => `${path}:${index + 1}`),
   ]);

@@ -21,6 +21,7 @@ import {
 } from "./graph";
 import { arrange, closeRows, makeRoomBelow, withPositions } from "./layout";
 import type { Lora } from "./lora";
+import { withOutputsKept } from "./loss";
 import { originOf, withNamesFollowing, withNewcomersApart, withOrigin } from "./origins";
 import { within } from "./scope";
 import { redirect, rewire, type WiredLayer } from "./wiring";
@@ -109,7 +110,10 @@ function applied(graph: Graph, edit: Edit, block: string | undefined): Graph {
 function applyLocally(graph: Graph, edit: LocalEdit): Graph {
   switch (edit.kind) {
     case "add":
-      return rewire(graph, (layers) => [...layers, { ...edit.layer, inputs: edit.layer.inputs ?? [] }]);
+      return withOutputsKept(
+        graph,
+        rewire(graph, (layers) => [...layers, { ...edit.layer, inputs: edit.layer.inputs ?? [] }]),
+      );
     case "insert":
       return insert(graph, edit.layer, edit.after);
     case "splice":

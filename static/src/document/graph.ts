@@ -29,7 +29,7 @@ export interface Link {
 
 export const EMPTY_GRAPH: Graph = { format: 1, layers: [] };
 
-const SOURCE_TYPES = ["Input", "Parameter", "Constant"];
+const SOURCE_TYPES = ["Input", "Parameter", "Constant", "TargetInput"];
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);

@@ -11,6 +11,7 @@ import {
   IconMathSymbols,
   IconStack2,
   IconTable,
+  IconTarget,
   IconTimeline,
   IconTopologyStar3,
   IconTransform,
@@ -30,6 +31,7 @@ const ICONS = new Map([
   ["sequence", IconTimeline],
   ["resizing", IconArrowsMaximize],
   ["arithmetic", IconMathSymbols],
+  ["loss", IconTarget],
   ["blocks", IconStack2],
 ]);
 

@@ -1,5 +1,6 @@
 /** Starts, names and deletes an evaluation, wherever that is offered. */
 
+import { sourceOf } from "../training/metrics";
 import { IconZoomQuestion } from "@tabler/icons-react";
 import { useMutation } from "@tanstack/react-query";
 import { api, reply } from "../api/client";
@@ -44,7 +45,7 @@ export function describeWeights({ checkpoint_id, checkpoint_name, job_id, epoch 
 async function evaluationOf(job: Job, checkpoint_id: number): Promise<Evaluation> {
   const asked = { checkpoint_id, dataset_id: job.data.dataset_id };
   const split =
-    "val_loss" in (job.baseline?.metrics ?? {})
+    sourceOf(job.baseline?.metrics ?? {}) === "validation"
       ? "validation"
       : (heldOutSplit(
           await queryClient.fetchQuery(datasetQuery(asked.dataset_id)),

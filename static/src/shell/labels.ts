@@ -22,6 +22,7 @@ export const LABELS = new Map([
   ["optimizer.type", "Optimizer"],
   ["optimizer.lr", "Learning rate"],
   ["loss.type", "Loss function"],
+  ["loss_weight", "Weight of the task’s loss"],
   ["schedule.type", "Learning rate schedule"],
   ["init_from", "Start from"],
   ["init_from.checkpoint", "Start from"],

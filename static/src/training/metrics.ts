@@ -68,7 +68,7 @@ export type Intervals = Record<string, number[]>;
 
 /** Returns the rows that a run's scores are reported on. */
 export function sourceOf(metrics: Metrics): ScoreSplit {
-  return "val_loss" in metrics ? "validation" : "training";
+  return Object.keys(metrics).some((name) => name.startsWith("val_")) ? "validation" : "training";
 }
 
 export function keyOf(name: string, source: ScoreSplit): string {

@@ -43,6 +43,7 @@ const SETTINGS = [
   "replicas",
   "optimizer",
   "loss",
+  "loss_weight",
   "schedule",
   "clipping",
   "averaging",

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from engine.document import setup
 from engine.document.catalogue import TEMPLATES
 from tests.support.client import job_body
 from tests.support.data import assert_within, chain, layer, npz
@@ -21,6 +22,8 @@ ARRAYS = {
     "table-periodic": {"numbers": VECTORS, "y": CLASSES},
     "table-mlp": {"features": VECTORS, "y": CLASSES},
     "autoencoder": {"features": VECTORS, "y": VECTORS},
+    "vae": {"features": VECTORS, "y": VECTORS},
+    "contrastive": {"features": VECTORS, "y": CLASSES},
     "lstm-forecaster": SERIES,
     "temporal-cnn": SERIES,
     "siamese": {"left": IMAGES, "right": IMAGES[::-1] // 2, "y": CLASSES % 2},
@@ -72,6 +75,7 @@ def test_a_template_trains_predicts_and_comes_back_from_its_download(api, templa
     )
     assert [each for each in job["warnings"] if "`y`" not in each] == []
     ref, paths = job["last_checkpoint_id"], [each["path"] for each in model["report"]["layers"]]
+    paths = [path for path in paths if path not in setup(model["graph"]).network.loss_wiring]
     rows = [{key: values[row] for key, values in inputs.items()} for row in range(2)]
     from_rows = api.predict(ref, rows=rows, layers=paths)
     assert set(from_rows["activations"]) == set(paths)

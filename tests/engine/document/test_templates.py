@@ -14,7 +14,7 @@ from tests.support.sweeping import sampled
 
 GRAPHS = {template["name"]: template["graph"] for template in templates()}
 GRAPHS |= {f"{path.stem}.json": document(path.stem) for path in sorted(MODELS.glob("*.json"))}
-REGRESSIONS = ("autoencoder", "forecaster", "lstm-forecaster", "temporal-cnn")
+REGRESSIONS = ("autoencoder", "vae", "forecaster", "lstm-forecaster", "temporal-cnn")
 LOSSES = {"detector": "DetectionLoss"}
 # The benchmarks' models, and these, are made as other templates are.
 ALIKE = ("resnet-18", "photo-cnn", "picture-and-table", "vision-transformer", "u-net", "detector")
@@ -41,7 +41,9 @@ def eight_samples(name, network):
     }
     if name in REGRESSIONS:
         target = (
-            inputs["features"] if name == "autoencoder" else random.standard_normal((8, *shape), np.float32)
+            inputs["features"]
+            if name in ("autoencoder", "vae")
+            else random.standard_normal((8, *shape), np.float32)
         )
     elif name == "gpt":
         target = np.roll(inputs["tokens"], -1, 1)
@@ -69,7 +71,9 @@ def test_adam_brings_the_loss_under_a_tenth_within_300_steps(name):
         device="cpu",
     )
     first = trainer.advance(1).loss
-    assert any(trainer.advance(1).loss < first / 10 for _ in range(299))
+    steps = (trainer.advance(1) for _ in range(299))
+    # A term need not vanish: a code that tells the samples apart keeps some divergence.
+    assert any(each.parts.get("head", each.loss) < first / 10 for each in steps)
 
 
 @pytest.mark.parametrize("template", templates(), ids=lambda template: template["name"])

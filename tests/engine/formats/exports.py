@@ -104,7 +104,7 @@ def assert_exports_agree(graph, binding=None, batches=None):
     assert [each.name for each in session.get_inputs()] == [*network.inputs]
     predictor, worst = Predictor(network, "numpy"), defaultdict(float)
     for inputs in batches or [made_up(network, 1), made_up(network, 4)]:
-        ours = predictor.run(Examples(inputs))
+        ours = predictor.run(Examples(inputs), layers=network.embedding_outputs)
         with torch.no_grad():  # PyTorch takes other paths through attention without gradients.
             quick = [each.numpy() for each in called(module, inputs)]
         for who, theirs in (

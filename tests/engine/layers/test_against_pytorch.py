@@ -175,6 +175,11 @@ CASES = [
     case("RMSNorm", (3, 5, 37)),
     case("RMSNorm", (3, 5, 7), normalized_shape=[5, 7], eps=0.1, elementwise_affine=False),
     case("Dropout2d", (2, 3, 4, 5), p=0),
+    case("GaussianNoise", (3, 5), (3, 5), std=0),
+    case("Normalize", (3, 5, 7)),
+    case("KLDivergence", (3, 2, 5), (3, 2, 5), divisor=4),
+    case("StopGradient", (3, 5)),
+    case("EmbeddingOutput", (3, 5)),
     *(case(kind, WIDE) for kind in PLAIN_ACTIVATIONS.split()),
     case("LeakyReLU", WIDE, negative_slope=0.2),
     case("PReLU", (3, 5, 7), num_parameters=5),
@@ -194,10 +199,17 @@ CASES = [
     case("TransformerEncoderLayer", (2, 7, 10), nhead=2, dim_feedforward=19, dropout=0),
     case("TransformerEncoderLayer", (3, 5, 9), nhead=3, dim_feedforward=5, dropout=0, **GPT_STYLE),
 ]  # fmt: skip
-
+# No prediction may depend on these, so they have no export.
+LOSS_CASES = [
+    case("TargetInput", (3, 5)),
+    case("LossTerm", (3, 5, 2), weight=2),
+    case("ContrastiveLoss", (1, 5), np.array([3])),
+    case("ContrastiveLoss", (3, 5), np.array([0, 1, 2])),
+    case("ContrastiveLoss", (7, 5), np.array([[0, 1], [0, 1], [1, 1], [2, 0], [0, 1], [2, 0], [0, 0]])),
+]
 
 # CUDA sources take longest to build, and differ little within a type, or with its number of dimensions.
-_LAST_OF_EACH = {re.sub("[123]d$", "", each.values[0]): each for each in CASES}
+_LAST_OF_EACH = {re.sub("[123]d$", "", each.values[0]): each for each in CASES + LOSS_CASES}
 
 
 @pytest.mark.parametrize(
@@ -210,7 +222,7 @@ _LAST_OF_EACH = {re.sub("[123]d$", "", each.values[0]): each for each in CASES}
             id=f"{backend}-{each.id}",
         )
         for backend in BACKENDS
-        for each in CASES
+        for each in CASES + LOSS_CASES
     ],
     indirect=["backend"],
 )
@@ -221,4 +233,4 @@ def test_values_gradients_and_state(backend, kind, inputs, config):
 
 
 def test_every_layer_has_a_case():
-    assert {case.values[0] for case in CASES} == set(LAYER_TYPES)
+    assert {case.values[0] for case in CASES + LOSS_CASES} == set(LAYER_TYPES)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
+from torch.distributions import Normal, kl_divergence
 
 from engine.core.variable import Variable
 from engine.fields import config_of
@@ -181,6 +182,29 @@ class Fixed(nn.Module):
         return self.value[None]
 
 
+class Detached(nn.Module):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x.detach() if self.training else x
+
+
+def _divergence(config: Config, mean: torch.Tensor, log_variance: torch.Tensor) -> torch.Tensor:
+    code, prior = Normal(mean, (log_variance / 2).exp()), Normal(0.0, 1.0)
+    divergence: torch.Tensor = kl_divergence(code, prior).flatten(1).sum(1, keepdim=True) / config["divisor"]
+    return divergence
+
+
+def _contrast(config: Config, vectors: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Equation 2 of Khosla et al. (2020), row by row. The mean is that of the rows with a partner."""
+    rows, losses = range(len(vectors)), {}
+    for row in rows:
+        others = [other for other in rows if other != row]
+        logits = torch.cosine_similarity(vectors[row], vectors[others]) / config["temperature"]
+        if partners := [n for n, other in enumerate(others) if torch.equal(labels[other], labels[row])]:
+            losses[row] = (logits.logsumexp(0) - logits[partners]).mean()
+    own = [losses[row] * len(rows) / len(losses) if row in losses else vectors.new_zeros(()) for row in rows]
+    return torch.stack(own)[:, None]
+
+
 def _relation(name: str) -> Any:
     """`torch.equal` compares whole tensors."""
     return torch.eq if name == "equal" else getattr(torch, name)
@@ -208,7 +232,13 @@ BY_CHANNELS = (
 BUILDERS: dict[str, Builder] = {
     **{name: _by_channels(getattr(nn, name)) for name in BY_CHANNELS.split()},
     **{name: _recurrent(getattr(nn, name)) for name in ("RNN", "LSTM", "GRU")},
-    "Input": lambda config, shape: nn.Identity(),
+    **dict.fromkeys(("Input", "TargetInput", "EmbeddingOutput"), lambda config, shape: nn.Identity()),
+    "GaussianNoise": _function(lambda config, mean, *_: mean),  # The twin has no noise.
+    "Normalize": _function(lambda config, x: nn.functional.normalize(x, dim=-1)),
+    "StopGradient": lambda config, shape: Detached(),
+    "KLDivergence": _function(_divergence),
+    "ContrastiveLoss": _function(_contrast),
+    "LossTerm": _function(lambda config, x: x.flatten(1).mean(1, keepdim=True)),
     "Parameter": lambda config: Learnt(config["shape"]),
     "Constant": lambda config: Fixed(config["shape"]),
     "Linear": lambda config, shape: nn.Linear(shape[-1], **config),

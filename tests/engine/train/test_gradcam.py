@@ -143,7 +143,7 @@ LOOKED_INTO = {"blocks": BLOCKS, "sequences": SEQUENCES}
 def test_every_output_of_every_layer_in_the_report_can_be_looked_at(name):
     graph = (LOOKED_INTO | TEMPLATES)[name]
     network, shapes = made(graph), {}
-    for each in setup(graph).report.layers:
+    for each in (each for each in setup(graph).report.layers if each.path not in network.loss_wiring):
         shapes |= {
             f"{each.path}:{n}" if n else each.path: shape for n, shape in enumerate(each.output_shapes)
         }

@@ -2,6 +2,7 @@
 
 import { findLayer, type Link, linkId, linksOf, outputLayers } from "../../document/graph";
 import { freeSpot } from "../../document/layout";
+import { isLossType } from "../../document/loss";
 import { centredOn, reveal, topOfView } from "../canvas/view";
 import { type Kind, newLayer, startingConfig } from "../catalogue";
 import { pick } from "../commands/picking";
@@ -33,7 +34,8 @@ export function addLayer(workspace: Workspace, kind: Kind | undefined, drop?: Dr
   const reads = kind.max_inputs !== 0;
   const link = drop ? drop.link : selectedLinks(workspace)[0];
   const anchor = session.selected.at(-1) ?? findLayer(body, outputLayers(body)[0]);
-  if (link && reads) {
+  const branches = isLossType(kind.type);
+  if (link && reads && !branches) {
     session.edit({ kind: "splice", layer, link });
   } else if (drop) {
     const inputs = drop.reading && reads ? [drop.reading] : [];
@@ -41,6 +43,10 @@ export function addLayer(workspace: Workspace, kind: Kind | undefined, drop?: Dr
       kind: "add",
       layer: { ...layer, inputs, position: centredOn(workspace, drop.x, drop.y) },
     });
+  } else if (anchor && reads && branches) {
+    // Nothing that predicts may read it, so it starts a branch.
+    const position = freeSpot(body, anchor.position ?? topOfView(workspace));
+    session.edit({ kind: "add", layer: { ...layer, inputs: [anchor.name], position } });
   } else if (anchor && reads) {
     session.edit({ kind: "insert", layer, after: anchor.name });
   } else {

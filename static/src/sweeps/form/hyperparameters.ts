@@ -1,5 +1,6 @@
 /** Lists the settings that can be searched, as the form and the canvas stand. */
 
+import { termsOf } from "../../document/loss";
 import type { Dataset, JobOptions } from "../../api/types";
 import { columnsOfType } from "../../data/columns";
 import { blocksOf, findBlock, type Graph, isStandIn, own } from "../../document/graph";
@@ -95,6 +96,9 @@ export function trainingHyperparameters(
     ...(data?.targets ? [] : variantsOf("loss", losses, setup.loss, space)),
     ...(hasWeights && !data?.targets
       ? [plain("loss.weight", { enum: [null, "balanced"] }, setup.loss?.weight)]
+      : []),
+    ...(termsOf(graph).length > 0
+      ? [plain("loss_weight", { type: "number", minimum: 0, default: 1 }, setup.loss_weight)]
       : []),
     ...variantsOf("schedule", options.schedules, setup.schedule, space),
     ...(setup.averaging ? propertiesOf("averaging", options.averaging, setup.averaging) : []),

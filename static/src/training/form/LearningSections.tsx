@@ -1,13 +1,15 @@
 /** Shows the sections of settings about how the weights are learnt. The server's schemas make their fields. */
 
-import { Autocomplete, Checkbox, Select } from "@mantine/core";
+import { Autocomplete, Checkbox, Select, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { jobsQuery } from "../../api/queries";
 import type { JobOptions } from "../../api/types";
 import type { Schema } from "../../document/values";
-import { useSession } from "../../editor/session";
+import { termsOf } from "../../document/loss";
+import { useGraph, useSession } from "../../editor/session";
+import { formatList } from "../../shell/format";
 import { useLabelled } from "../../shell/refusals";
-import { orNothing, SettingFields, type Settings, withSetting } from "../../shell/SettingField";
+import { orNothing, SettingField, SettingFields, type Settings, withSetting } from "../../shell/SettingField";
 import { Searchable, searchableIn } from "../../sweeps/form/Searchable";
 import { type Task, taskView } from "../../tasks/registry";
 import { useSetup } from "../setup";
@@ -112,17 +114,38 @@ export function LossFields({ kinds, task, loss, onChange }: LossFieldsProps) {
 }
 
 export function LossSection({ options }: { options: JobOptions }) {
-  const [{ loss, data }, change] = useSetup();
+  const [{ loss, loss_weight, data }, change] = useSetup();
+  const terms = termsOf(useGraph());
+  const isWeighed = terms.length > 0 || (loss_weight ?? 1) !== 1;
   const summary = [loss?.type, changesIn(loss, schemaOf(options.losses, loss), ["type"])].filter(Boolean);
-  if (data?.targets) return null;
+  const usual = summary.join(", ") || (isWeighed ? "The task’s" : "Follows from the task");
+  const parts = loss_weight === 0 ? terms : [usual, ...terms];
+  if (data?.targets && !isWeighed) return null;
   return (
-    <FormSection title="Loss" holds={["loss."]} summary={summary.join(", ") || "Follows from the task"}>
-      <LossFields
-        kinds={options.losses}
-        task={data?.task}
-        loss={loss}
-        onChange={(loss) => change({ loss })}
-      />
+    <FormSection title="Loss" holds={["loss.", "loss_weight"]} summary={parts.join(" + ")}>
+      {!data?.targets && (
+        <LossFields
+          kinds={options.losses}
+          task={data?.task}
+          loss={loss}
+          onChange={(loss) => change({ loss })}
+        />
+      )}
+      {isWeighed && (
+        <Searchable path="loss_weight">
+          <SettingField<number>
+            label="Weight of the task’s loss"
+            schema={{ type: "number", minimum: 0, default: 1, description: "0 trains on the terms alone." }}
+            value={loss_weight}
+            onChange={(loss_weight) => change({ loss_weight })}
+          />
+        </Searchable>
+      )}
+      {terms.length > 0 && (
+        <Text size="xs" c="dimmed">
+          The canvas adds {formatList(terms)}. Select a term there to set its weight.
+        </Text>
+      )}
     </FormSection>
   );
 }
