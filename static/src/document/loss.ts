@@ -27,5 +27,7 @@ export function lossLayers(graph: Graph): Set<string> {
 /** Lists the outputs once a loss is drawn, or its last layer would become the model's output. */
 export function withOutputsKept(before: Graph, after: Graph): Graph {
   const isDrawn = after.layers.some(({ type }) => isLossType(type));
-  return isDrawn && !after.outputs && before.layers.length > 0 ? { ...after, outputs: outputsOf(before) } : after;
+  return isDrawn && !after.outputs && before.layers.length > 0
+    ? { ...after, outputs: outputsOf(before) }
+    : after;
 }

@@ -1,6 +1,5 @@
 /** Starts, names and deletes an evaluation, wherever that is offered. */
 
-import { sourceOf } from "../training/metrics";
 import { IconZoomQuestion } from "@tabler/icons-react";
 import { useMutation } from "@tanstack/react-query";
 import { api, reply } from "../api/client";
@@ -11,6 +10,7 @@ import { DeleteButton } from "../shell/DeleteButton";
 import { notifyFailure } from "../shell/dialogs";
 import { ActionButton } from "../shell/Form";
 import { counted } from "../shell/format";
+import { sourceOf } from "../training/metrics";
 import {
   type Evaluation,
   evaluationQuery,

@@ -1,9 +1,9 @@
 /** Lists the settings that can be searched, as the form and the canvas stand. */
 
-import { termsOf } from "../../document/loss";
 import type { Dataset, JobOptions } from "../../api/types";
 import { columnsOfType } from "../../data/columns";
 import { blocksOf, findBlock, type Graph, isStandIn, own } from "../../document/graph";
+import { termsOf } from "../../document/loss";
 import { typeOf } from "../../document/scope";
 import { choicesOf, type Schema, schemaOfValue } from "../../document/values";
 import type { Kind } from "../../editor/catalogue";
