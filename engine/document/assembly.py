@@ -6,7 +6,7 @@ from typing import Any
 
 from engine.document.args import resolve
 from engine.document.binding import Binding
-from engine.document.loss_branch import mark_loss_branch
+from engine.document.loss_branch import is_placed, mark_loss_branch
 from engine.document.report import Problem, Site
 from engine.document.syntax import INPUTLESS_TYPES, Definition, Document, Entry
 from engine.document.trace_cache import LayerConfig, cached_layer
@@ -175,6 +175,8 @@ class Assembler:
         if not isinstance(name, str) or name not in known or (name in INPUTLESS_TYPES and entry.type != name):
             message = f"There is no layer type or block {show_value(name)}. {suggest(str(name), known)}"
             raise ConfigError(message, code="unknown_type", key=str(name), known=[*known])
+        if entry.type != name and name not in self.document.blocks and is_placed(LAYER_TYPES[name]):
+            raise ConfigError(f"An arg cannot make it a {name}. Give that as its `type`.", code="misplaced")
         if name in within:
             raise ConfigError(f"The block `{name}` contains itself.", code="cycle")
         if len(within) > self._deepest:

@@ -52,7 +52,10 @@ TEMPLATES = {
     ),
     "lstm-forecaster": ("LSTM forecaster", "Reads a window of a time series, and predicts what follows."),
     "temporal-cnn": ("Temporal CNN", "Forecasts a time series with causal, dilated convolutions."),
-    "vae": ("Variational autoencoder", "Learns a smooth code for each row, whose mean is its embedding."),
+    "vae": (
+        "Variational autoencoder",
+        "Learns a smooth code for each row, with no labels. Its task is Reconstruction.",
+    ),
     "contrastive": ("Contrastive embeddings", "Learns vectors that lie close for rows of one class."),
     "siamese": ("Siamese pair", "Compares two samples through one shared encoder."),
 }

@@ -14,6 +14,11 @@ def entries_of(definition: Definition, kind: type, blocks: Container[str]) -> li
     return [entry for entry in definition.entries.values() if entry.type in types]
 
 
+def is_placed(kind: type) -> bool:
+    """Returns whether `mark_loss_branch` must see such a layer, which it does before any arg is known."""
+    return issubclass(kind, LossLayer | EmbeddingOutput)
+
+
 def mark_loss_branch(definition: Definition, blocks: Container[str]) -> None:
     """Sets `for_loss` on the layers that only the loss needs, and notes each loss layer that is misplaced."""
     own, marks = (entries_of(definition, kind, blocks) for kind in (LossLayer, EmbeddingOutput))

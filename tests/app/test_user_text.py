@@ -9,7 +9,7 @@ from engine.document import catalogue, setup
 from engine.errors import EngineError
 from engine.formats.pytorch import pytorch_source
 from tests.engine.formats.exports import one_layer
-from tests.engine.layers.test_against_pytorch import CASES
+from tests.engine.layers.test_against_pytorch import CASES, LOSS_CASES
 from tests.support.data import chain, layer
 
 CODE = '"""\');\nMARK() # */ {0}'
@@ -32,13 +32,17 @@ def test_a_name_is_plain_or_refused(place, name):
 
 @pytest.mark.parametrize("kind", catalogue(), ids=lambda kind: kind["type"])
 def test_no_setting_takes_free_text(kind):
-    graph, _ = one_layer(*next(each.values for each in CASES if each.values[0] == kind["type"]))
-    assert setup(graph).report.valid
+    graph, _ = one_layer(*next(each.values for each in CASES + LOSS_CASES if each.values[0] == kind["type"]))
+    ends = {}
+    if any(each.values[0] == kind["type"] for each in LOSS_CASES):  # No output may depend on these.
+        graph["layers"][-1]["inputs"] = graph["layers"][-1]["inputs"][: kind["max_inputs"]]
+        ends = {"outputs": ["in0"]}
+    assert setup(graph | ends).report.valid
     *others, last = graph["layers"][:1] if kind["type"] == "Input" else graph["layers"]
     for key in kind["config"]["properties"]:
         for value in (CODE, [CODE], [CODE, CODE], "$text"):
             changed = last | {"config": last["config"] | {key: value}}
-            report = setup(chain(*others, changed) | {"args": {"text": CODE}}).report
+            report = setup(chain(*others, changed) | ends | {"args": {"text": CODE}}).report
             assert not report.valid, key
             assert last["name"] in {problem.layer for problem in report.problems}
 

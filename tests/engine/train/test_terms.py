@@ -209,6 +209,10 @@ IN_BLOCK = {"blocks": {"Inner": {"layers": [layer("in", "Input"), layer("own", "
         (with_loss(TERM) | {"outputs": None}, "`own` is an output, but it is part of the loss"),
         (with_loss(layer("truth", "TargetInput", output=1), TERM), "the model has 1 output."),
         (with_loss(layer("inner", "Inner")) | IN_BLOCK, "Move it out of the block"),
+        (
+            with_loss(layer("own", "$kind")) | {"args": {"kind": "LossTerm", "x_shape": [3], "outputs": 1}},
+            "An arg cannot",
+        ),
         (with_loss(TERM | {"repeat": 2}), "Clear its `repeat`"),
     ],
 )

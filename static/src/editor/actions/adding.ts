@@ -1,7 +1,7 @@
 /** Puts layers on the canvas, changes their type and takes them off. */
 
 import { findLayer, type Link, linkId, linksOf, outputLayers } from "../../document/graph";
-import { freeSpot } from "../../document/layout";
+import { below, freeSpot } from "../../document/layout";
 import { isLossType } from "../../document/loss";
 import { centredOn, reveal, topOfView } from "../canvas/view";
 import { type Kind, newLayer, startingConfig } from "../catalogue";
@@ -43,10 +43,10 @@ export function addLayer(workspace: Workspace, kind: Kind | undefined, drop?: Dr
       kind: "add",
       layer: { ...layer, inputs, position: centredOn(workspace, drop.x, drop.y) },
     });
-  } else if (anchor && reads && branches) {
+  } else if (anchor && branches) {
     // Nothing that predicts may read it, so it starts a branch.
-    const position = freeSpot(body, anchor.position ?? topOfView(workspace));
-    session.edit({ kind: "add", layer: { ...layer, inputs: [anchor.name], position } });
+    const position = freeSpot(body, reads ? below(body, anchor.name) : (anchor.position ?? topOfView(workspace)));
+    session.edit({ kind: "add", layer: { ...layer, inputs: reads ? [anchor.name] : [], position } });
   } else if (anchor && reads) {
     session.edit({ kind: "insert", layer, after: anchor.name });
   } else {
