@@ -106,9 +106,6 @@ class Predictor:
 
     def _run(self, examples: Examples, batch_size: int, layers: tuple[str, ...]) -> dict[str, Array]:
         examples.check_inputs(as_network(self.network, examples))
-        for path in layers:
-            if path.partition(".")[0].partition(":")[0] in self.network.loss_wiring:
-                raise EngineError(f"`{path[:200]}` is part of the loss, which prediction does not compute.")
         rows = examples.row_numbers()
         if not len(rows) or batch_size < 1:
             raise EngineError("Prediction needs at least one row, and a batch size of at least 1.")
@@ -184,7 +181,7 @@ class Predictor:
 
     def shape_of(self, layer: str) -> tuple[int, ...]:
         """Returns the shape of what a layer gives for one row. Nothing is compiled."""
-        return _activation(layer, self._shapes(()))
+        return _activation(self.network, layer, self._shapes(()))
 
     def _rows_that_fit(self, rows: int, layers: tuple[str, ...], lengths: Lengths, *, may_halve: bool) -> int:
         while True:
@@ -242,7 +239,9 @@ def _shapes(network: Network, lengths: Lengths) -> dict[str, tuple[int, ...]]:
     return {path: tensor.shape[1:] for path, tensor in activations.items()}
 
 
-def _activation(path: str, activations: dict[str, T]) -> T:
+def _activation(network: Network, path: str, activations: dict[str, T]) -> T:
+    if path.partition(".")[0].partition(":")[0] in network.loss_wiring:
+        raise EngineError(f"`{path[:200]}` is part of the loss, which prediction does not compute.")
     if path not in activations:
         raise EngineError(f"The model has no layer `{path[:200]}`. {suggest(path, activations)}")
     return activations[path]
@@ -262,7 +261,7 @@ def _compile(
         feeds, outputs, activations = trace(network, rows, lengths)
     for node in graph.nodes.values():
         node.replace_inputs(stand_ins)
-    wanted = {path: _activation(path, activations | outputs) for path in layers}
+    wanted = {path: _activation(network, path, activations | outputs) for path in layers}
     return (
         session.compile(
             list(wanted.values()),
@@ -282,7 +281,7 @@ def _compile_gradient(
     with Graph().as_default():
         feeds, outputs, activations = trace(network, rows)
         # The weights are fed, so that one plan serves every class.
-        activation, weights = _activation(layer, activations), ops.placeholder(*outputs[output].spec)
+        activation, weights = _activation(network, layer, activations), ops.placeholder(*outputs[output].spec)
         (gradient,) = gradients(ops.sum(outputs[output] * weights), [activation])
     if gradient is None:
         raise NoGradient(f"No gradient reaches `{layer}` from `{output}`.")

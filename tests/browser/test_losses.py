@@ -22,7 +22,7 @@ def test_a_loss_is_drawn_and_trained_on_alone(bench, api):
     expect(bench.shape("lossterm1")).to_have_text("1")
     bench.tab("Train").click()
     bench.unfold("Loss")
-    bench.type("Weight of the task’s loss", "0\t")
+    bench.type("Weight of the task\u2019s loss", "0\t")
     bench.type("Epochs", "2")
     bench.train()
     last = api.metrics(job := latest(bench, api))[-1]

@@ -52,7 +52,7 @@ class Predictor:
     ) -> dict[str, Any]:
         """Returns for each row the vector that the model's EmbeddingOutput marks."""
         layers = self.network.description["graph"]["layers"]
-        layer = next((each["name"] for each in layers if each["type"] == "EmbeddingOutput"), None)
+        layer = next((each["name"] for each in layers if each["type"] == "EmbeddingOutput"), "")
         if layer not in self.network.ports["outputs"]:
             raise Refusal(
                 "Only a model with an EmbeddingOutput, trained without folds, exports its embedding."

@@ -45,7 +45,10 @@ export function addLayer(workspace: Workspace, kind: Kind | undefined, drop?: Dr
     });
   } else if (anchor && branches) {
     // Nothing that predicts may read it, so it starts a branch.
-    const position = freeSpot(body, reads ? below(body, anchor.name) : (anchor.position ?? topOfView(workspace)));
+    const position = freeSpot(
+      body,
+      reads ? below(body, anchor.name) : (anchor.position ?? topOfView(workspace)),
+    );
     session.edit({ kind: "add", layer: { ...layer, inputs: reads ? [anchor.name] : [], position } });
   } else if (anchor && reads) {
     session.edit({ kind: "insert", layer, after: anchor.name });
