@@ -141,7 +141,8 @@ def test_a_template_draws_all_its_links_and_keeps_its_wiring(bench, api, names):
         model = bench.open_model(api, graph)
         count = api.get(model)["report"]["parameter_count"]
         expect(bench.totals()).to_contain_text(f"{count:,} parameters")
-        links = sum(len(one.get("inputs", [""])) for one in graph["layers"] if one["type"] != "Input")
+        readers = (one for one in graph["layers"] if one["type"] not in ("Input", "TargetInput"))
+        links = sum(len(one.get("inputs", [""])) for one in readers)
         expect(bench.page.get_by_label("Link from")).to_have_count(links)
         bench.type("Model name", "renamed")
         layers = saved(bench, api, model).values()
