@@ -38,6 +38,8 @@ NODE_CACHE = Limit("node-cache", 50 << 30, "bytes", "The datasets that each node
 FEATURE_CACHE = Limit("feature-cache", 20 << 30, "bytes", "The frozen layers' features that a machine keeps.")
 REPLY_VALUES = Limit("reply-values", 20_000_000, "values", "A prediction or an explanation, as JSON.")
 DOWNLOAD_CELLS = Limit("download-cells", 100_000_000, "cells", "Those that a prediction adds to a table.")
+PROMPT = Limit("prompt", 100_000, "characters", "The text that a language model is asked to continue.")
+GENERATED = Limit("generated", 10_000, "tokens", "What a language model writes for one request.")
 PREDICTION_MEMORY = Limit("prediction-memory", 2 << 30, "bytes", "The plan that predicts one batch.")
 SCORERS = Limit("scorers", 4, "processes", "For predicting; for explaining and evaluating, each apart.")
 
@@ -63,6 +65,8 @@ LIMITS = (
     FEATURE_CACHE,
     REPLY_VALUES,
     DOWNLOAD_CELLS,
+    PROMPT,
+    GENERATED,
     PREDICTION_MEMORY,
     SCORERS,
 )

@@ -24,6 +24,7 @@ class Backbone(Reply):
     licence: str
     takes: ColumnKind = Field(description="The type of the column that it reads.")
     is_multilingual: bool
+    writes: bool = Field(description="Whether it is a language model, which continues texts.")
     parameter_count: int
     rows_per_second: float = Field(
         description="An estimate for this machine's CPU: images of 224×224, or texts of 32 tokens."

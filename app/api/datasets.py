@@ -67,6 +67,7 @@ class Column(Reply):
         description="Of one image, mask or array. For image files, the usual one."
     )
     gaps: int
+    prose: bool = Field(False, description="Whether its texts are the passages of files of prose, in order.")
 
 
 class Reading(Reply):
@@ -144,7 +145,7 @@ def create_dataset(bench: Bench, form: Annotated[DatasetFiles, File()]) -> Any:
 def preview_dataset(bench: Bench, form: Annotated[PreviewFile, File()]) -> Any:
     """Shows how a table would be read with these options. Nothing is stored."""
     with bench.scratch_folder() as scratch:
-        options = ImportOptions.of(form).for_tables()
+        options = ImportOptions.of(form)
         uploads = save_uploads(form.file, scratch)
         return call_in_child(preview, uploads, options, scratch, form.whole, form.column_page())
 

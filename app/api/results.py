@@ -167,6 +167,11 @@ class EvaluatedBox(Reply):
     )
 
 
+class ScoredToken(Reply):
+    text: str = Field(description="Empty for the end of a document.")
+    loss: float = Field(description="In nats.")
+
+
 class EvaluatedRow(DatasetRow):
     error: float = Field(description="What `order` goes by.")
     actual: str | list[str] | list[float | None] | None = Field(
@@ -185,6 +190,7 @@ class EvaluatedRow(DatasetRow):
         None, description="From the threshold on, the best first."
     )
     image_size: tuple[int, int] | None = Field(None, description="The width and height that boxes refer to.")
+    tokens: list[ScoredToken] | None = Field(None, description="Of a passage, which begins in this row.")
 
 
 class ResidualPoint(Reply):
@@ -267,7 +273,9 @@ def list_evaluated_rows(results: Opened, query: Annotated[AnswerQuery, Query()])
     head = results.head(query.output, query.threshold)
     places = head.ranked(SampleFilter(**query.model_dump(include=set(vars(SampleFilter())))))
     if query.order != "worst":
-        places = places[::-1] if query.order == "best" else places[np.argsort(head.samples[places].rows)]
+        places = (
+            places[::-1] if query.order == "best" else places[np.lexsort((places, head.samples[places].rows))]
+        )
     return {"items": head.listed(places[query.offset : query.offset + query.limit]), "total": len(places)}
 
 

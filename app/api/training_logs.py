@@ -6,10 +6,10 @@ import numpy as np
 from fastapi import Query
 from pydantic import Field
 
-from app.api.common import Bench, Page, PageQuery, PathId, Reply, router_for
+from app.api.common import Bench, Page, PageQuery, Paging, PathId, Reply, router_for
 from app.jobs.diagnosis import diagnose
 from app.jobs.messages import LOSS_DTYPE
-from app.jobs.spec import ResolvedSettings
+from app.jobs.spec import MAX_EPOCHS, ResolvedSettings
 from app.store.tables import ACTIVE
 from engine.train.timing import PHASES
 
@@ -30,6 +30,15 @@ class LogLine(Reply):
     time: str
     level: str = Field(description="info, warning or error.")
     message: str
+
+
+class SampleQuery(Paging):
+    epoch: int | None = Field(None, ge=1, le=MAX_EPOCHS, description="Only this epoch's.")
+
+
+class TextSample(Reply):
+    epoch: int
+    text: str
 
 
 class LayerHealth(Reply):
@@ -94,6 +103,12 @@ def get_steps(bench: Bench, job_id: PathId, points: Annotated[int, Query(ge=1, l
 def get_log(bench: Bench, job_id: PathId, paging: PageQuery) -> Any:
     """Returns a job's log, the oldest line first."""
     return bench.store.training_logs.log(job_id, paging.limit, paging.offset)
+
+
+@router.get("/jobs/{job_id}/samples", response_model=Page[TextSample])
+def get_samples(bench: Bench, job_id: PathId, query: Annotated[SampleQuery, Query()]) -> Any:
+    """Returns what a language model wrote after each epoch, the latest first."""
+    return bench.store.training_logs.samples(job_id, query.epoch, query.limit, query.offset)
 
 
 @router.get("/jobs/{job_id}/health", response_model=JobHealth)

@@ -42,6 +42,7 @@ from engine.formats import StreamedTensor, write_safetensors
 Json = dict[str, Any]
 Model = TypeVar("Model", bound=BaseModel)
 
+_CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f]")  # A terminal would obey these.
 SUGGESTED = "auto"
 
 
@@ -215,6 +216,8 @@ def _follow(assignment: Assignment, resolved: ResolvedJob, console: Console) -> 
                     if settings.selection.beats(settings.monitor, event.metrics, best):
                         outcome.best = event
                     console.print(event.describe(settings.monitor))
+                    if event.sample:
+                        console.print(_CONTROL.sub("", event.sample), style="dim")
                 case messages.Ended():
                     outcome.error = event.error
     return outcome

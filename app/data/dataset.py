@@ -38,7 +38,18 @@ FIRST_SHORT_YEAR = 1969
 """Where nothing tells better, two-digit years are as in POSIX: 69 is 1969, and 68 is 2068."""
 
 _ALIGNMENT = 64
-_DESCRIBED = ("name", "type", "labels", "usual_shape", "sources", "date_order", "colours", "ids", "is_8_bit")
+_DESCRIBED = (
+    "name",
+    "type",
+    "labels",
+    "usual_shape",
+    "sources",
+    "date_order",
+    "colours",
+    "ids",
+    "is_8_bit",
+    "is_prose",
+)
 NO_TABLE = -1
 
 
@@ -93,6 +104,8 @@ class Column:
     """Images that a table names have each row's name here, as the table writes it."""
     is_8_bit: bool = False
     """Is true for image files that are all known to have levels of one byte."""
+    is_prose: bool = False
+    """Is true for texts that are passages of files, so that each goes on where the one before it ends."""
     keys: NDArray[np.uint64] | None = None
     """Keeps each image's or array's fingerprint from the import, so that no job hashes them all."""
 
@@ -208,6 +221,7 @@ class Column:
             "classes": list(self.labels) if self.type in ("category", "mask", "boxes") else None,
             "shape": list(self.shape) or None,
             "gaps": self.missing_count,
+            "prose": self.is_prose,
         }
 
     def _spelt(self, value: float) -> str:

@@ -20,6 +20,7 @@ from app.data.readers.entries import Unpacker
 from app.data.readers.naming import split_order
 from app.data.readers.options import ImportOptions
 from app.data.readers.packing import Packer
+from app.data.readers.prose import preview_prose
 from app.data.tables import TableOptions, check_table, preview_table
 from app.data.tables.text import encoding_that_spells
 from app.data.uploads import ReportProgress, Upload, progress_stage
@@ -41,7 +42,7 @@ class Uploaded:
 
     def read(self, folder: Path, scratch: Path, progress: ReportProgress) -> Dataset:
         with Unpacker(scratch) as unpacker:
-            contents = classify_uploads(self.uploads, unpacker, BoxSearch.of(self.options))
+            contents = classify_uploads(self.uploads, unpacker, BoxSearch.of(self.options), self.options)
             dataset = _read_and_keep(contents, self.options, unpacker, folder, progress)
         return with_classes(dataset, self.options.classes)
 
@@ -102,6 +103,7 @@ class Retyped(Derived):
         contents = Contents(
             images=[*{file.name: file for column in still for file in files_of(column) if file}.values()],
             tables=tables,
+            is_prose=_stays_prose(dataset, changes),
         )
         if not changes.get("keep_labels"):
             # What `gaps` made void stays so only while `gaps` says it.
@@ -110,6 +112,14 @@ class Retyped(Derived):
                 contents.known_void[column.name] = [x for x in column.spelling.gaps if x not in asked]
         with Unpacker(scratch) as unpacker:
             return _read_and_keep(contents, ImportOptions(**options), unpacker, folder, progress)
+
+
+def _stays_prose(dataset: Dataset, changes: dict[str, Any]) -> bool:
+    """Returns whether files that are read again are prose. The options of a table make them one."""
+    if changes.get("prose") is not None:
+        return bool(changes["prose"])
+    is_table = any(changes.get(key) is not None for key in _NAMING_OPTIONS)
+    return dataset.columns[0].is_prose and not is_table
 
 
 def _read_and_keep(
@@ -159,11 +169,14 @@ def preview(
     nothing |= {key: [] for key in ("columns", "rows", "warnings", "remedies")}
     with Unpacker(scratch) as unpacker:
         try:
-            found = classify_uploads(uploads, unpacker).tables
+            contents = classify_uploads(uploads, unpacker, options=(asked := ImportOptions.of(options)))
         except Refusal as refusal:
             return nothing | {"error": str(refusal)}
-    if not (tables := [found[split] for split in sorted(found, key=split_order)]):
+    if not (tables := [contents.tables[split] for split in sorted(contents.tables, key=split_order)]):
         return nothing
+    options = asked.for_tables()
+    if contents.is_prose:
+        return preview_prose(tables[0], options)
     first = preview_table(tables[0], options, scratch, page)
     refusals = (check_table(table, options, scratch) for table in tables if whole and not first["error"])
     return first | next(filter(None, refusals), {})

@@ -56,10 +56,14 @@ def write_csv(
         for name in preprocessing.targets
     }
 
+    # Each passage is in the file, and the whole text beside every one would be many times its size.
+    repeated = preprocessing.columns() if preprocessing.continues_text else []
+    shown = Dataset([each for each in samples.dataset.columns if each.name not in repeated])
+
     def columns(places: Rows) -> list[Titled]:
         dataset, rows = samples.dataset, samples[places].rows
         origins = [(title, CSV_STYLE.cells(cells)) for title, cells in origin_cells(dataset, rows).items()]
-        return [*_own_cells(dataset, rows), *_added_cells(heads, places), *origins]
+        return [*_own_cells(shown, rows), *_added_cells(heads, places), *origins]
 
     # The dataset's columns keep their names.
     *titles, number = unique_names([*(title for title, _ in columns(np.arange(1))), "row"])

@@ -51,7 +51,9 @@ def head_folder(folder: Path, place: int) -> Path:
 
 def keep_samples(samples: Samples, folder: Path) -> None:
     writer = ArrayWriter(folder / "samples")
-    writer.append({"picks": samples.picks, **(vars(samples.steps) if samples.steps else {})})
+    writer.append(
+        {"picks": samples.picks, **vars(samples.steps)} if samples.steps else {"picks": samples.rows}
+    )
     writer.finish()
 
 

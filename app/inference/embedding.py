@@ -42,7 +42,7 @@ class _Embeddings:
 
 
 def embed(model: Model, source: Source, layer: str | None) -> dict[str, Any]:
-    layer = model.predictor.embedding_layer if layer is None else layer
+    layer = _layer(model, layer)
     found = _embeddings(model, source, layer)
     advice = "Send fewer at a time, or ask for a file with `format`."
     check_reply_size(found.count, _width(model, layer), advice, "Choose a smaller `layer`.")
@@ -53,7 +53,7 @@ def embed(model: Model, source: Source, layer: str | None) -> dict[str, Any]:
 def embed_to_file(
     model: Model, source: Source, layer: str | None, form: Format, folder: Path
 ) -> PredictionFile:
-    layer = model.predictor.embedding_layer if layer is None else layer
+    layer = _layer(model, layer)
     found, width = _embeddings(model, source, layer), _width(model, layer)
     if found.count * width > DOWNLOAD_CELLS.maximum:
         subject = f"An embedding of {width:,} values for each of {found.count:,} samples is"
@@ -61,6 +61,15 @@ def embed_to_file(
     write, media_type = WRITERS[form]
     write(path := folder / "embeddings", (found.count, width), found.blocks, found.keys)
     return PredictionFile(path, f".{form}", media_type, found.warnings)
+
+
+def _layer(model: Model, asked: str | None) -> str:
+    if asked is None and model.generator:
+        raise Refusal(
+            "A language model has a vector for each token, and none for a whole text. Name a `layer` to get "
+            "them all, or embed texts with a backbone such as MiniLM."
+        )
+    return model.predictor.embedding_layer if asked is None else asked
 
 
 def _width(model: Model, layer: str) -> int:

@@ -53,7 +53,8 @@ def rows_to_evaluate(
     """Returns the split that is meant, its samples, and what to know of them and of the rows left out."""
     dataset = open_dataset(recipe, folder)
     split, samples, warnings = samples_to_score(recipe, dataset, asked.dataset_id, asked.split, asked.copies)
-    return split, samples, [*warnings, *warnings_for(recipe.for_rows(None), samples)]
+    preprocessing = recipe.for_rows(None)
+    return split, preprocessing.cut(samples), [*warnings, *warnings_for(preprocessing, samples)]
 
 
 def samples_to_score(

@@ -21,6 +21,7 @@ from app.learning.tasks.base import Prediction
 from app.limits import REPLY_VALUES
 from engine.errors import show_shape, suggest
 from engine.train import Examples, Predictor
+from engine.train.generation import Generator
 
 Predicted = tuple[Samples, runtime.Arrays]
 
@@ -35,6 +36,8 @@ def reader_for(recipe: Recipe) -> InputReader:
 class Model:
     recipe: Recipe
     predictor: Predictor
+    generator: Generator | None = None
+    """Only a language model has one."""
 
     def preprocessing(self, threshold: float | None) -> Preprocessing:
         return self.recipe.for_rows(threshold)

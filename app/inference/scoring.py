@@ -20,6 +20,7 @@ from engine.core.plan_cache import SharedPlans
 from engine.core.session import Session
 from engine.train import Predictor
 from engine.train.ensemble_predictor import predictor_of
+from engine.train.generation import Generator
 
 ModelKey = tuple[int, int | None]
 """A key is a checkpoint's id, and the number of threads to run it on."""
@@ -50,7 +51,8 @@ def open_model(graph: Any, recipe: Recipe, weights: dict[str, NDArray[Any]], thr
         Predictor(network, session, arena_bytes=_USUAL_ARENA_BYTES, limit=PREDICTION_MEMORY)
         for network in ensemble.networks
     ]
-    return Model(recipe, predictor_of(members))
+    writes = recipe.preprocessing is not None and recipe.preprocessing.continues_text
+    return Model(recipe, predictor_of(members), Generator(members[0]) if writes else None)
 
 
 def call(key: ModelKey, threshold: float | None, task: Callable[..., T], *args: Any) -> T:

@@ -16,6 +16,7 @@ from engine.document.report import Report
 from engine.errors import check_row_numbers
 from engine.layers.network import Network
 from engine.train import make_loss
+from engine.train.generation import check_causal
 
 LossConfigs = Mapping[str, Mapping[str, Any]]
 
@@ -43,6 +44,8 @@ def checked_network(graph: Any, recipe: Recipe) -> tuple[Network, Report]:
         refusal = invalid_model_refusal(result.report.to_json())
         hint = _likely_task(setup(graph, recipe.args).report, result.report, recipe.preprocessing)
         raise Refusal(f"{refusal} {hint}".strip(), refusal.problems)
+    if recipe.preprocessing.continues_text:
+        check_causal(result.network)
     return result.network, result.report
 
 

@@ -38,6 +38,8 @@ def find_frozen_prefix(network: Network, settings: JobSettings, preprocessing: P
     """Returns where to cut the network, if a frozen prefix gives a row the same features in every epoch."""
     if network.terms:  # They may read any layer.
         return None
+    if preprocessing.continues_text:  # Its passages move from one epoch to the next.
+        return None
     augmenter = augmenter_for(settings, preprocessing)
     windowed = {name for name, encoder in preprocessing.inputs.items() if encoder.windowed}
     varying = {*(augmenter.images if augmenter else ()), *windowed, *target_encoded_inputs(preprocessing)}

@@ -166,6 +166,8 @@ class Snapshot:
     state: Arrays
     calibrated: dict[str, Target] = field(default_factory=dict)
     """These targets were calibrated for the weights. Without any, those of the last snapshot hold."""
+    sample: str | None = None
+    """A language model wrote this at the end of the epoch."""
     earlier: list["Snapshot"] = field(default_factory=list)
     """These epochs were held back. None has a state, and only one that beats this snapshot has weights."""
 

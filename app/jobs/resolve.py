@@ -24,6 +24,7 @@ from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe, WeightedLoss
 from app.learning.renaming import renamed_for_dataset
 from app.learning.selection import SELECTION, watched
+from app.learning.task_inference import with_implied_target
 from engine.document.report import Report
 from engine.document.signature import ModelSignature
 from engine.errors import suggest
@@ -74,6 +75,7 @@ def resolve(
     `earlier` is the preprocessing of the `parent`, the checkpoint that the job starts from. `rival` is
     the lineage of one that it will be compared with.
     """
+    asked = asked.model_copy(update={"data": with_implied_target(dataset, asked.data)})
     signature = ModelSignature.of(graph, asked.args)
     if not signature.inputs or not signature.outputs:
         Recipe(asked.args).network(graph)
@@ -212,7 +214,7 @@ def _data_warnings(dataset: Dataset, dataset_id: int, preprocessing: Preprocessi
     targets = [name for target in preprocessing.targets.values() for name in target.columns]
     # A column of whole numbers that feeds an Embedding is meant to be an id.
     inputs = [feature.column for feature in preprocessing.features() if not feature.holds_ids]
-    if preprocessing.timeline or not inputs:
+    if preprocessing.timeline or preprocessing.continues_text or not inputs:
         return []
     used = replace(dataset, columns=[dataset[name] for name in dict.fromkeys(inputs + targets)])
     found = memo.get((dataset_id, tuple(inputs), tuple(targets)), lambda: findings(used, targets))

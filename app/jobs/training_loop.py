@@ -22,6 +22,7 @@ from app.jobs.messages import (
     StoppedEarly,
 )
 from app.jobs.terms import curve_name
+from app.jobs.text_sampling import TextSampler
 from app.jobs.training_setup import TrainingSetup
 from app.jobs.validation import Validator
 from engine.backends.mesh import Mesh
@@ -79,6 +80,8 @@ class TrainingLoop:
         self._call_seconds: float | None = None
         self._validation_seconds: float | None = None
         self._health = HealthSampler()
+        writes = setup.preprocessing.continues_text
+        self._sampler = TextSampler(setup.preprocessing, self._settings.seed) if writes else None
         self._steps_per_call, self._clock, self._timing_due = 1, 0.0, 0.0
         self._in_flight: deque[Callable[[], Steps]] = deque()
 
@@ -196,10 +199,11 @@ class TrainingLoop:
         self._trainer.observe(*monitored)
         if mesh := self._setup.mesh:
             replicas.send_monitored(mesh, *monitored)
+        sample = self._sampler.sample(self._trainer.predictor) if self._sampler else None
         self._validation_seconds = time.perf_counter() - start
         seconds = self._earlier_seconds + self._seconds + self._validation_seconds
         snapshot = self._snapshot({"seconds": seconds, **metrics})
-        snapshot.calibrated = self._validator.calibrated
+        snapshot.calibrated, snapshot.sample = self._validator.calibrated, sample
         self._rows, self._seconds, self._earlier_seconds = 0, 0.0, 0.0
         return snapshot
 

@@ -32,6 +32,7 @@ from engine.train.accumulation import AccumulatingTrainer
 from engine.train.ensemble_trainer import AnyTrainer, EnsembleTrainer, is_small, member_seed
 from engine.train.freezing import frozen_names
 from engine.train.frozen_prefix import Suffix
+from engine.train.generation import probe_causal
 from engine.train.replica import Replica
 
 
@@ -49,11 +50,15 @@ class TrainingSetup:
         labelled = self._labelled = LabelledData(
             Dataset.load(assignment.dataset), self.preprocessing.targets.values(), self.preprocessing.timeline
         )
-        self.training, self.validation = recipe.holdout.split(labelled)
+        training, validation = recipe.holdout.split(labelled)
+        self.training = self.preprocessing.cut(training, for_training=True)
+        self.validation = self.preprocessing.cut(validation)
         self._holdout, self.ensemble = recipe.holdout, recipe.stored_ensemble(assignment.graph)
         self.network = self.ensemble.networks[0]
         """This is the only network, or the first member of several that differ only in their weights."""
         self.ensemble.initialize(self.settings.seed)
+        if self.preprocessing.continues_text:
+            probe_causal(self.network)
         if assignment.state:
             self.ensemble.set_states(assignment.weights)
         elif assignment.weights:

@@ -16,6 +16,7 @@ from app.learning.features import (
     CalendarFeature,
     CategoryFeature,
     ClassTokenFeature,
+    ContextFeature,
     DateFeature,
     Feature,
     ImageFeature,
@@ -33,6 +34,7 @@ from app.learning.features.text import (
     MAX_FITTED_LENGTH,
     MAX_QUIETLY_CUT_SHARE,
     SAMPLED_TEXTS,
+    AnyTokenizer,
     fitting_length,
     texts_of,
     tokens_of,
@@ -89,7 +91,9 @@ class FeatureFitter:
 
     def _features(self, name: str) -> list[Feature]:
         given, columns = self.spec.preprocess.get(name) or Preprocess.model_construct(), self.columns[name]
-        if name in self.signature.integers:
+        if any(task.continues_text for task in self.tasks):
+            features = [self._context(name, given)]
+        elif name in self.signature.integers:
             features = self._tokens(name, given)
         else:
             features = self._with_levels(name, [self._floats(name, column, given) for column in columns])
@@ -216,6 +220,12 @@ class FeatureFitter:
         ]
         return changed if sum(map(operator.ne, changed, features)) <= MAX_COLUMNS_WITH_LEVELS else features
 
+    def _context(self, name: str, given: Preprocess) -> Feature:
+        (column,), declared = self.columns[name], self.signature.inputs[name]
+        old = _only(ContextFeature, next(self.earlier.features()) if self.earlier else None)
+        length = given.length or (declared[0] if declared else None)
+        return ContextFeature.fit(column, self.rows, given.tokenizer, length, old)
+
     def _tokens(self, name: str, given: Preprocess) -> list[Feature]:
         columns = self.columns[name]
         are_classes = name in self.signature.embedded
@@ -319,9 +329,7 @@ def _only(kind: type[_Kind], old: Feature | None) -> _Kind | None:
     return old if isinstance(old, kind) else None
 
 
-def _text_length(
-    tokenizer: PretrainedTokenizer | Tokenizer, old: TextFeature | None, lengths: list[int], columns: int
-) -> int:
+def _text_length(tokenizer: AnyTokenizer, old: TextFeature | None, lengths: list[int], columns: int) -> int:
     """Returns the checkpoint's length, unless that is only the most that a pretrained model takes."""
     if not isinstance(tokenizer, PretrainedTokenizer):
         return old.length if old else fitting_length(lengths)

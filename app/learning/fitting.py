@@ -19,7 +19,7 @@ from app.learning.labelled_data import LabelledData
 from app.learning.lineage import Lineage, input_columns
 from app.learning.order_cache import keeping_orders
 from app.learning.preprocessing import Preprocessing
-from app.learning.spec import JobData
+from app.learning.spec import JobData, listed
 from app.learning.splits import Holdout
 from app.learning.target_encoding import with_target_encoding
 from app.learning.task_inference import columns_of, target_of, task_of, task_specs_by_output
@@ -70,7 +70,10 @@ def fit(
         dataset, spec, signature, set(tasks.values()), earlier.timeline if earlier else None
     )
     targets = {name: target_of(dataset, task_specs[name], task, timeline) for name, task in tasks.items()}
-    columns = _columns_by_input(dataset, spec, signature, targets, timeline)
+    if any(task.continues_text for task in tasks.values()):
+        columns = _column_to_continue(dataset, spec, signature, targets, members)
+    else:
+        columns = _columns_by_input(dataset, spec, signature, targets, timeline)
     if earlier:
         columns = in_earlier_order(columns, earlier, signature)
     labelled = LabelledData(dataset, targets.values(), timeline)
@@ -113,7 +116,11 @@ def fit(
         preprocessing = Preprocessing(encoders, fitted, timeline, has_heads=spec.targets is not None)
         preprocessing = with_target_encoding(preprocessing, training)
         warnings = [*found.row_warnings, *outliers, *found.column_warnings]
-        return FitResult(split.holdout, training, split.validation, split.lineage, warnings, preprocessing)
+        training, validation = (
+            preprocessing.cut(training, for_training=True),
+            preprocessing.cut(split.validation),
+        )
+        return FitResult(split.holdout, training, validation, split.lineage, warnings, preprocessing)
 
     inputs = list({column.name: column for each in columns.values() for column in each}.values())
     result = fitted_to(inputs)
@@ -152,6 +159,32 @@ def _with_new_categories(
     return replace(earlier, inputs=encoders), list(notes.values())
 
 
+def _check_input_names(spec: JobData, signature: ModelSignature) -> None:
+    for key, given in (("inputs", spec.inputs or {}), ("preprocess", spec.preprocess)):
+        for name in given.keys() - signature.inputs.keys():
+            raise Refusal(
+                f"`data.{key}` names `{name}`, which is no Input. {suggest(name, signature.inputs)}"
+            )
+
+
+def _column_to_continue(
+    dataset: Dataset, spec: JobData, signature: ModelSignature, targets: Mapping[str, Target], members: int
+) -> dict[str, list[Column]]:
+    """Returns the target's own column for the only Input, or refuses what a language model cannot have."""
+    _check_input_names(spec, signature)
+    if len(signature.inputs) != 1 or not signature.integers or spec.targets is not None:
+        raise Refusal(
+            "A language model has one Input, of int64, and one output, whose column `data.target` names. "
+            "Start from the `gpt` template."
+        )
+    if members > 1:
+        raise Refusal("A language model writes with one network, so it takes no `folds`. Leave that out.")
+    (name,), ((column,),) = signature.inputs, (each.columns for each in targets.values())
+    if listed((spec.inputs or {}).get(name, column)) != [column]:
+        raise Refusal(f"A language model reads the `{column}` that it predicts. Leave `data.inputs` out.")
+    return {name: [dataset[column]]}
+
+
 def _columns_by_input(
     dataset: Dataset,
     spec: JobData,
@@ -159,11 +192,7 @@ def _columns_by_input(
     targets: Mapping[str, Target],
     timeline: Timeline | None,
 ) -> dict[str, list[Column]]:
-    for key, given in (("inputs", spec.inputs or {}), ("preprocess", spec.preprocess)):
-        for name in given.keys() - signature.inputs.keys():
-            raise Refusal(
-                f"`data.{key}` names `{name}`, which is no Input. {suggest(name, signature.inputs)}"
-            )
+    _check_input_names(spec, signature)
     predicted = [name for target in targets.values() for name in target.columns]
     barred = {column.name: "in `data.exclude`" for column in columns_of(dataset, spec.exclude)}
     barred |= dict.fromkeys(() if timeline else predicted, "the target")

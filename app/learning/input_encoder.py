@@ -47,6 +47,8 @@ class InputEncoder:
         return any(each.role not in ("past", "ahead") for each in self.readings)
 
     def encode(self, samples: Samples, scratch: Path | None = None) -> NDArray[Any] | Windows:
+        if samples.passages:
+            return samples.passages.inputs(samples.picks, self.shape[0])
         if not self.windowed:
             return self.encode_rows(samples.dataset, samples.rows, scratch)
         assert samples.steps is not None

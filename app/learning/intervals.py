@@ -16,7 +16,7 @@ from app.data.dataset import Column
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
 from app.learning.scaling import Floats
-from app.learning.splits import Holdout, group_numbers
+from app.learning.splits import Holdout, group_numbers, stretches_of
 from app.learning.tasks import Target
 from app.learning.tasks.base import LOWER_IS_BETTER, Array
 from app.learning.uncertainty import Intervals
@@ -199,7 +199,8 @@ def independent_units(preprocessing: Preprocessing, samples: Samples, group: Col
         return times * stretches // length if stretches > min(series.max(), MAX_BLOCKS // 2) else series
     if group is not None:
         return group_numbers(group, samples.rows)
-    return np.arange(len(samples))
+    numbers = stretches_of(preprocessing.targets.values(), samples)
+    return np.arange(len(samples)) if numbers is None else numbers
 
 
 def _ranks(values: Array) -> Array:

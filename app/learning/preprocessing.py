@@ -25,7 +25,8 @@ from app.learning.scaling import allocate, blocks
 from app.learning.tasks import Target
 from app.learning.tasks.base import OutputColumns, Prediction
 from app.learning.timeline import Timeline
-from engine.train.examples import Decoded, Examples, Values, Windows
+from app.learning.writing import Writer
+from engine.train.examples import Decoded, Examples, TokenWindows, Values, Windows
 
 Outputs = Mapping[str, NDArray[Any]]
 
@@ -119,6 +120,17 @@ class Preprocessing:
         check_known(self.timeline, latest)
         return self.timeline.windows(dataset) if every_window else latest
 
+    def writer(self) -> Writer:
+        return self.targets[self._first].writer()
+
+    @property
+    def continues_text(self) -> bool:
+        return self.targets[self._first].continues_text
+
+    def cut(self, samples: Samples, *, for_training: bool = False) -> Samples:
+        """Returns what the network is trained or scored on, for some labelled samples."""
+        return self.targets[self._first].cut(samples, for_training=for_training)
+
     def encode(self, samples: Samples, scratch: Path | None = None) -> dict[str, NDArray[Any] | Windows]:
         """Returns the values for each Input."""
         if not (self.timeline and self.timeline.is_padded):
@@ -152,13 +164,15 @@ class Preprocessing:
                 if name not in without or large.get(name)  # A target may copy it, and it costs nothing yet.
             }
         )
-        targets: dict[str, NDArray[Any] | Decoded] = {}
+        targets: dict[str, NDArray[Any] | Decoded | TokenWindows] = {}
         for name, target in self.targets.items():
             source = None if target.copied_input is None else inputs.get(target.copied_input)
             if isinstance(source, Decoded):
                 targets[name] = replace(source, shape=(len(samples), *target.shape))
             elif isinstance(source, np.ndarray):
                 targets[name] = source.reshape(-1, *target.shape)
+            elif samples.passages and samples.passages.slack.any():  # They move along with their inputs.
+                targets[name] = samples.passages.targets(samples.picks, target.shape[0])
             elif any(target.masked_column in columns for columns in large.values()):
                 targets[name] = decoded_masks(target, samples)
             else:

@@ -14,7 +14,7 @@ from engine.layers.ensemble import Ensemble
 from engine.layers.network import Network
 from engine.limits import limits_lifted
 from engine.train import make_loss
-from engine.train.losses import MaskedLoss
+from engine.train.losses import MaskedLoss, SequenceLoss
 from engine.train.step import Objective
 
 
@@ -77,6 +77,8 @@ class Recipe:
         targets, objective = self.preprocessing.targets if self.preprocessing else {}, {}
         for name, each in self.losses.items():
             loss = make_loss(each.config)
+            if name in targets and targets[name].continues_text:
+                loss = SequenceLoss(loss)
             objective[name] = (
                 MaskedLoss(loss) if name in targets and targets[name].has_blanks else loss,
                 each.weight,

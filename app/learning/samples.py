@@ -1,4 +1,4 @@
-"""Defines the samples that a network sees: rows of a dataset or, for a forecast, windows over its rows."""
+"""Defines the samples that a network sees: rows of a dataset, windows over its rows, or passages of text."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.dataset import Dataset, Rows
+from engine.train.examples import IGNORE_INDEX, TokenWindows
 
 Flags = NDArray[np.bool_]
 
@@ -42,11 +43,35 @@ class TimeSteps:
 
 
 @dataclass(frozen=True)
+class Passages:
+    """Holds the windows of tokens that texts are cut into. The fields are those of `TokenWindows`."""
+
+    tokens: NDArray[Any]
+    starts: Rows
+    counts: Rows
+    slack: Rows
+    rows: Rows
+    """Holds the row in which each passage begins."""
+    end: int
+
+    def inputs(self, picks: Rows, length: int) -> TokenWindows:
+        return TokenWindows(
+            self.tokens, self.starts[picks], length, self.counts[picks], self.slack[picks], self.end
+        )
+
+    def targets(self, picks: Rows, length: int) -> TokenWindows:
+        inputs = self.inputs(picks, length)
+        return replace(inputs, starts=inputs.starts + 1, fill=IGNORE_INDEX)
+
+
+@dataclass(frozen=True)
 class Samples:
     dataset: Dataset
     picks: Rows
     """Holds row numbers or, with `steps`, the index among those of each window's last row."""
     steps: TimeSteps | None = None
+    passages: Passages | None = None
+    """With these, the picks are indices among them."""
 
     def __len__(self) -> int:
         return len(self.picks)
@@ -56,6 +81,8 @@ class Samples:
 
     @property
     def rows(self) -> Rows:
+        if self.passages is not None:
+            return self.passages.rows[self.picks]
         return self.picks if self.steps is None else self.steps.rows[self.picks]
 
     def places(self, offsets: range) -> Rows:

@@ -189,3 +189,8 @@ def strata_of(targets: Collection[Target], samples: Samples) -> Rows:
     """Returns each sample's class under the first target that has classes, or else zeros."""
     strata = (target.strata(samples) for target in targets)
     return next((each for each in strata if each is not None), np.zeros(len(samples), np.int64))
+
+
+def stretches_of(targets: Collection[Target], samples: Samples) -> Rows | None:
+    """Returns each sample's stretch, if a target has samples that depend on their neighbours."""
+    return next((each for target in targets if (each := target.stretches(samples)) is not None), None)

@@ -1,6 +1,7 @@
 """Infers a job's tasks from what it asks for, before anything is fitted."""
 
 from collections import Counter
+from typing import TypeVar
 
 from app.data.dataset import Column, Dataset, number_label
 from app.data.spelling import clean
@@ -13,11 +14,20 @@ from app.learning.timeline import Timeline
 from engine.document.signature import ModelSignature
 from engine.errors import suggest
 
+_Spec = TypeVar("_Spec", bound=TaskSpec)
+
 
 def columns_of(dataset: Dataset, names: str | list[str] | None) -> list[Column]:
     if repeated := [name for name, count in Counter(listed(names)).items() if count > 1]:
         raise Refusal(f"{listing(repeated)} is listed twice.")
     return [dataset[name] for name in listed(names)]
+
+
+def with_implied_target(dataset: Dataset, spec: _Spec) -> _Spec:
+    """Returns the spec with a dataset of prose's only column as its target, if it names none."""
+    column, task = dataset.columns[0], TASKS.get(spec.task or "")
+    is_named = spec.target is not None or getattr(spec, "targets", None) or (task and not task.continues_text)
+    return spec.model_copy(update={"target": column.name}) if column.is_prose and not is_named else spec
 
 
 def task_specs_by_output(spec: JobData, signature: ModelSignature) -> dict[str, TaskSpec]:

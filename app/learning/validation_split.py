@@ -14,7 +14,7 @@ from app.learning.labelled_data import LabelledData
 from app.learning.lineage import IdentityKind, Lineage, RowHistory, SeenRows, answer_rows, answers_in
 from app.learning.near_duplicates import roots_of, with_near_duplicates
 from app.learning.samples import Flags, Samples
-from app.learning.splits import Holdout, by_size, by_strata, by_time, groups_of, strata_of
+from app.learning.splits import Holdout, by_size, by_strata, by_time, groups_of, strata_of, stretches_of
 
 MAX_RECURRING_VALUES = 32
 MIN_ROWS_PER_COMMON_INPUT = 10
@@ -255,8 +255,18 @@ class _Splitter:
                 copies, self.rows.columns, _targets(self.labelled), self.samples.rows
             )
         if self.holdout.group is None:
-            return copies
+            stretches = self._stretches()
+            return copies if stretches is None else _joined(stretches, copies)
         return _joined(groups_of(self.holdout.group, self.samples), copies)
+
+    def _stretches(self) -> Rows | None:
+        """Returns the targets' stretches, cut wherever an earlier job's use of the rows changed."""
+        if (stretches := stretches_of(self.labelled.targets, self.samples)) is None:
+            return None
+        marks = np.stack(
+            [stretches, self.history.learnt[self.samples.rows], self.history.held[self.samples.rows]]
+        )
+        return np.append(0, np.cumsum(np.diff(marks).any(axis=0)))
 
     def _held(self, units: Rows, learnt: Flags, count: int) -> Flags:
         """Flags the samples to hold out: first those of earlier jobs, and at most half of the new rows."""

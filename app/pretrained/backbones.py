@@ -10,7 +10,7 @@ from app.common.processor_speed import multiply_adds_per_second, useful_cores
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe
 from app.pretrained.architectures import ARCHITECTURES
-from app.pretrained.architectures.base import ColumnKind
+from app.pretrained.architectures.base import Architecture, ColumnKind
 from app.pretrained.architectures.blocks import HEAD, POOL, Json
 from app.pretrained.config import CONFIG_FILE
 from app.pretrained.conversion import WEIGHTS_FILE
@@ -80,6 +80,11 @@ class Backbone(ABC):
         """Returns the document with all but the head frozen. An Input of images gets this side."""
 
     @property
+    def writes(self) -> bool:
+        """Returns whether it comes as a language model, which continues texts."""
+        return False
+
+    @property
     def parameter_count(self) -> int:
         return self._report.parameter_count
 
@@ -130,7 +135,7 @@ class Transformer(Backbone):
 
     @property
     def takes(self) -> ColumnKind:
-        return ARCHITECTURES[self.config["model_type"]].takes
+        return self._architecture.takes
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -142,7 +147,17 @@ class Transformer(Backbone):
         return int(self.graph()["args"]["depth"])
 
     def graph(self) -> Json:
-        return self._document(self.classes)
+        return (
+            self._architecture.writer_document(self._sizes) if self.writes else self._document(self.classes)
+        )
+
+    @property
+    def writes(self) -> bool:
+        return self._architecture.writer is not None
+
+    @cached_property
+    def _report(self) -> Report:
+        return setup(self._document(self.classes)).report
 
     def with_new_head(self, side: int = IMAGE_SIZE) -> Json:
         graph = self._document(outputs=2)
@@ -152,14 +167,21 @@ class Transformer(Backbone):
         return _with_image_side(graph, side) if self.takes == "image" else graph
 
     def _document(self, outputs: int | None) -> Json:
-        architecture = ARCHITECTURES[self.config["model_type"]]
+        is_classifier = self.classes is not None
+        return self._architecture.document(self._sizes, for_classifier=is_classifier, outputs=outputs)
+
+    @property
+    def _architecture(self) -> Architecture:
+        return ARCHITECTURES[self.config["model_type"]]
+
+    @property
+    def _sizes(self) -> Json:
         own = (
             {"padding": self.padding}
             if self.takes == "text"
             else {"image_shape": [3, IMAGE_SIZE, IMAGE_SIZE]}
         )
-        sizes = architecture.sizes(self.config) | own
-        return architecture.document(sizes, for_classifier=self.classes is not None, outputs=outputs)
+        return self._architecture.sizes(self.config) | own
 
 
 def _with_image_side(graph: Json, side: int) -> Json:
@@ -258,7 +280,7 @@ BACKBONES: dict[str, Backbone] = {
             "distilgpt2",
             "distilbert",
             "DistilGPT2",
-            "Learnt to continue English texts. Here it reads them, and does best when it is fine-tuned.",
+            "Learnt to continue English texts. Fine-tuned on yours, it writes in their manner.",
             354_179_669,
             {"model_type": "gpt2", "n_layer": 6},
             padding=50_256,

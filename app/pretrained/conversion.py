@@ -23,7 +23,7 @@ from app.learning.recipe_codec import dump_recipe
 from app.limits import CLASSES
 from app.pretrained import processors
 from app.pretrained.architectures.base import Architecture, Source
-from app.pretrained.architectures.blocks import HEAD, POOL, Json
+from app.pretrained.architectures.blocks import HEAD, POOL, TOKEN_HEAD, Json
 from app.pretrained.config import CONFIG_FILE, architecture_of, is_classifier
 from app.pretrained.processors import PROCESSOR_FILE, TOKENIZER_CONFIG_FILE, TOKENIZER_FILE
 from engine.document import setup
@@ -55,7 +55,11 @@ def convert(files: Files, name: str | None, converted: Path, _: ReportProgress) 
     sizes |= processors.input_sizes(feature)
     outputs = weights.rows(architecture.source(f"{HEAD}.weight", config).names[0]) if has_head else None
     graph = architecture.document(sizes, for_classifier=has_head, outputs=outputs)
-    if outputs:
+    is_writer = architecture.writer in (config.get("architectures") or ())[:1]
+    if is_writer and (written := processors.writer_recipe(feature, TOKEN_HEAD, config)):
+        is_tied = config.get("tie_word_embeddings") is not False
+        graph, recipe = architecture.writer_document(sizes, is_tied=is_tied), written
+    elif outputs:
         if outputs > CLASSES.maximum:
             raise Refusal(CLASSES.passed("This model's head is"))
         recipe = processors.recipe_for(feature, HEAD, processors.head_target(config, outputs))

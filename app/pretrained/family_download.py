@@ -12,11 +12,11 @@ from app.exporting.merging import MergedCheckpoint
 from app.learning.recipe import Recipe
 from app.learning.recipe_codec import dump_targets
 from app.pretrained.architectures.base import Source
-from app.pretrained.architectures.blocks import HEAD, Json
+from app.pretrained.architectures.blocks import HEAD, TOKEN_HEAD, Json
 from app.pretrained.config import CONFIG_FILE
 from app.pretrained.conversion import WEIGHTS_FILE
 from app.pretrained.family_readme import HEAD_FILE, TARGET_FILE, readme
-from app.pretrained.processors import head_config, processor_files
+from app.pretrained.processors import head_config, processor_files, writer_config
 from app.pretrained.recognition import FamilyModel, recognize
 from app.store import Store
 from app.store.tables import CheckpointRow
@@ -51,6 +51,9 @@ class _Layout:
         config: Json = self._config | {"architectures": [self._class_name]}
         if "padding" in model.sizes:
             config["pad_token_id"] = model.sizes["padding"]
+        if model.writes:
+            is_tied = f"{TOKEN_HEAD}.weight" not in model.shapes
+            config |= writer_config(model.feature) | {"tie_word_embeddings": is_tied}
         if self._head:
             (loss,) = recipe.losses.values()
             config |= head_config(target, loss, len(self._head["bias"]))
@@ -64,6 +67,8 @@ class _Layout:
     @property
     def _class_name(self) -> str:
         architecture = self._architecture
+        if self._model.writes and architecture.writer:
+            return architecture.writer
         return architecture.classifier if self._is_classifier else f"{architecture.class_prefix}Model"
 
     def write(self) -> Iterator[bytes]:
@@ -76,7 +81,8 @@ class _Layout:
     def _tensors(self) -> Iterator[StreamedTensor]:
         architecture, written = self._architecture, set()
         for name in self._model.shapes:
-            is_inside = self._is_classifier and name.rpartition(".")[0] not in architecture.head_names
+            has_head = self._is_classifier or self._model.writes
+            is_inside = has_head and name.rpartition(".")[0] not in architecture.head_names
             for tensor in self._parts(name, architecture.source(name, self._config)):
                 written.add(tensor.name)
                 yield self._prefixed(tensor) if is_inside else tensor

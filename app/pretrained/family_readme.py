@@ -9,6 +9,11 @@ _TEXT = """texts = ["A first text", "And a second"]
 inputs = AutoTokenizer.from_pretrained(".")(texts, padding=True, truncation=True, return_tensors="pt")"""
 _IMAGE = """images = [Image.open("image.jpg").convert("{mode}")]
 inputs = AutoImageProcessor.from_pretrained(".")(images, return_tensors="pt")"""
+_WRITING = """from transformers import AutoModelForCausalLM, AutoTokenizer
+
+tokenizer, model = AutoTokenizer.from_pretrained("."), AutoModelForCausalLM.from_pretrained(".")
+tokens = model.generate(**tokenizer("Once upon a time", return_tensors="pt"), max_new_tokens=20)
+text = tokenizer.decode(tokens[0])"""
 _MEAN = """mask = inputs["attention_mask"][..., None]
 pooled = (hidden * mask).sum(1) / mask.sum(1)"""
 _LAST = 'pooled = hidden[torch.arange(len(hidden)), inputs["attention_mask"].sum(1) - 1]'
@@ -30,6 +35,11 @@ def readme(model: FamilyModel, *, is_classifier: bool) -> str:
             "`logits` are the network's own outputs, in the order of `id2label`. Layersmith goes on to apply "
             f"any calibration, threshold or scaling of the target, which `{TARGET_FILE}` records."
         )
+    if model.writes:
+        notes.append(
+            f"It last learnt from {model.feature.shape[0]:,} tokens at a time, and Layersmith reads no more. "
+            "If it learnt from a table's rows, begin each prompt with the token `eos_token_id`."
+        )
     if model.feature.is_image:
         notes.append(
             "Layersmith uses Pillow, and decodes large JPEGs at a reduced size, so pixels may differ."
@@ -41,6 +51,8 @@ def readme(model: FamilyModel, *, is_classifier: bool) -> str:
 
 
 def _code(model: FamilyModel, is_classifier: bool) -> str:
+    if model.writes:
+        return _WRITING
     feature, architecture = model.feature, model.architecture
     loader = "AutoModel" + (
         architecture.classifier.removeprefix(architecture.class_prefix) if is_classifier else ""

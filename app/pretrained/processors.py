@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from app.errors import Refusal
-from app.learning.features import Feature, ImageFeature, TextFeature
+from app.learning.features import ContextFeature, Feature, ImageFeature, TextFeature
 from app.learning.features.images import Interpolation, Resize
 from app.learning.features.pretrained_tokenizer import PretrainedTokenizer
 from app.learning.features.text import MAX_FITTED_LENGTH
@@ -16,6 +16,7 @@ from app.learning.recipe import Recipe, WeightedLoss
 from app.learning.scaling import Scaling
 from app.learning.tasks import Target
 from app.learning.tasks.classification import Classification
+from app.learning.tasks.language import Language
 from app.learning.tasks.multilabel import Multilabel
 from app.learning.tasks.regression import Regression
 from app.pretrained.architectures.blocks import Json
@@ -53,6 +54,23 @@ def recipe_for(feature: Feature, output: str, target: Target) -> Recipe:
     inputs = {feature.column: InputEncoder((feature,), feature.shape)}
     bound = Recipe.bound({}, Preprocessing(inputs, {output: target}))
     return replace(bound, losses={output: WeightedLoss({"type": target.suited_losses[0]})})
+
+
+def writer_recipe(text: Feature, output: str, config: Json) -> Recipe | None:
+    """Returns the recipe of a language model, unless its tokens cannot be turned into text again."""
+    assert isinstance(text, TextFeature) and isinstance(text.tokenizer, PretrainedTokenizer)
+    end = config.get("eos_token_id")
+    end = end if type(end) is int and 0 <= end < text.vocabulary else text.tokenizer.padding
+    if not text.tokenizer.is_byte_level:
+        return None
+    feature = ContextFeature(text.column, text.tokenizer, text.length, end=end)
+    return recipe_for(feature, output, Language(text.column, feature))
+
+
+def writer_config(feature: Feature) -> Json:
+    """Returns what `config.json` says of a language model's tokens."""
+    assert isinstance(feature, ContextFeature)
+    return {"bos_token_id": feature.end, "eos_token_id": feature.end}
 
 
 def resnet_recipe(side: int, class_count: int) -> Recipe:

@@ -7,7 +7,7 @@ from app.learning.features import Feature
 from app.learning.recipe import Recipe
 from app.pretrained.architectures import ARCHITECTURES
 from app.pretrained.architectures.base import Architecture
-from app.pretrained.architectures.blocks import ACTIVATIONS, ENCODER, POOL, Json
+from app.pretrained.architectures.blocks import ACTIVATIONS, ENCODER, POOL, TOKEN_HEAD, Json
 from app.pretrained.processors import input_sizes
 from engine.core.graph import Graph
 from engine.core.tensor import BATCH
@@ -29,6 +29,8 @@ class FamilyModel:
     """Tells whether it pools as the family's own classifier does."""
     head: dict[str, Linear | BatchNorm1d]
     """Holds the layers after the pooling in order, by path. Together they act as one Linear."""
+    writes: bool = False
+    """Tells whether it is a language model. It then has no pooling, and `shapes` has all its tensors."""
 
 
 def recognize(graph: Json, recipe: Recipe) -> FamilyModel:
@@ -48,17 +50,26 @@ def recognize(graph: Json, recipe: Recipe) -> FamilyModel:
     feature, network = _lone_feature(architecture, recipe), recipe.stored_network(graph).eval()
     sizes = _sizes(architecture, args, network, feature)
     found = _digests(network)
-    for for_classifier in (True, False):
-        plain = architecture.document(sizes, for_classifier=for_classifier)
+    writes = recipe.for_rows(None).continues_text and architecture.writer is not None
+    for choice in (True, False):
+        plain = (
+            architecture.writer_document(sizes, is_tied=choice)
+            if writes
+            else architecture.document(sizes, for_classifier=choice)
+        )
         plain["layers"][0]["name"] = next(iter(network.inputs))
         own = replace(recipe, args={}, output_shapes={}, preprocessing=None).stored_network(plain).eval()
         changed = next((path for path, each in _digests(own).items() if found.get(path) != each), None)
         if changed is None:
             shapes = {name: state.shape for name, state in own.named_states().items()}
+            if writes and list(network.output_shapes) != [TOKEN_HEAD]:
+                raise _edited(architecture, f"it has layers after `{TOKEN_HEAD}`")
+            if writes:
+                return FamilyModel(architecture, sizes, feature, shapes, False, {}, writes)
             head = _head(architecture, network)
             if not head and any(name.startswith(f"{POOL}.") for name in shapes):
                 raise _edited(architecture, "it has a classifier's pooling, but no head")
-            return FamilyModel(architecture, sizes, feature, shapes, for_classifier, head)
+            return FamilyModel(architecture, sizes, feature, shapes, choice, head)
     raise _edited(architecture, f"`{changed}` was changed, renamed or removed")
 
 

@@ -13,7 +13,7 @@ from app.store.chunks import Chunks, Lease
 from app.store.database import Database, require, urgent
 from app.store.jobs import unnamed_checkpoints
 from app.store.tables import ACTIVE, UNFINISHED, CheckpointRow, JobRow, Json, LossesRow, MetricsRow, Status
-from app.store.training_logs import log
+from app.store.training_logs import log, log_sample
 from app.store.trials import score_epochs
 
 _METRICS = select(CheckpointRow.metrics).filter_by(id=bindparam("checkpoint"))
@@ -27,6 +27,7 @@ class Position(Protocol):
     step: int
     metrics: dict[str, float]
     samples_per_second: float
+    sample: str | None
 
 
 class Save(NamedTuple):
@@ -119,6 +120,8 @@ class Attempts:
                 log(session, job, save.summary, routine=True)
                 if save.at.metrics:
                     session.add(MetricsRow(job_id=job.id, epoch=save.at.epoch, metrics=save.at.metrics))
+                if save.at.sample is not None:
+                    log_sample(session, job, save.at.epoch, save.at.sample)
                 if save.lease:
                     _add_checkpoint(session, job, save, save.lease)
             job.epoch, job.step, job.samples_per_second = at.epoch, at.step, at.samples_per_second

@@ -1,8 +1,9 @@
 """Stores a job's log, the loss of each step, and its layers' health and timing."""
 
+import json
 import logging
 
-from sqlalchemy import event, select
+from sqlalchemy import Select, event, func, select
 from sqlalchemy.orm import Session
 
 from app.store.database import Database, RowPage, page, require
@@ -10,12 +11,18 @@ from app.store.tables import HealthRow, JobRow, Json, LogRow, LossesRow, TimingR
 
 logger = logging.getLogger(__name__)
 
+_SAMPLE = "sample"  # A line of this level is JSON, and is read apart from the others.
+
 
 def log(session: Session, job: JobRow, message: str, level: str = "info", *, routine: bool = False) -> None:
     """Adds a line to a job's log in this transaction and, unless it is routine, to the server's log."""
     session.add(LogRow(job_id=job.id, level=level, message=message))
     if not routine:
         announce(session, job.id, message, level)
+
+
+def log_sample(session: Session, job: JobRow, epoch: int, text: str) -> None:
+    log(session, job, json.dumps({"epoch": epoch, "text": text}), _SAMPLE, routine=True)
 
 
 def announce(session: Session, row_id: int, message: str, level: str = "info", subject: str = "Job") -> None:
@@ -37,9 +44,22 @@ class TrainingLogs:
             return b"".join(session.scalars(query))
 
     def log(self, job_id: int, limit: int, offset: int) -> RowPage[LogRow]:
+        return self._lines(
+            job_id, select(LogRow).where(LogRow.level != _SAMPLE).order_by(LogRow.id), limit, offset
+        )
+
+    def samples(self, job_id: int, epoch: int | None, limit: int, offset: int) -> RowPage[Json]:
+        """Returns what a language model wrote after each epoch, the latest first."""
+        query = select(LogRow).filter_by(level=_SAMPLE).order_by(LogRow.id.desc())
+        if epoch is not None:
+            query = query.where(func.json_extract(LogRow.message, "$.epoch") == epoch)
+        found = self._lines(job_id, query, limit, offset)
+        return RowPage([json.loads(each.message) for each in found.items], found.total)
+
+    def _lines(self, job_id: int, query: Select[LogRow], limit: int, offset: int) -> RowPage[LogRow]:
         with self._database.read() as session:
             require(session, JobRow, job_id)
-            return page(session, select(LogRow).filter_by(job_id=job_id).order_by(LogRow.id), limit, offset)
+            return page(session, query.filter_by(job_id=job_id), limit, offset)
 
     def health(self, job_id: int) -> HealthRow | None:
         with self._database.read() as session:

@@ -6,6 +6,7 @@ from app.common.processor_speed import multiply_adds_per_second, useful_cores
 from app.learning.draft import Json
 from app.learning.effort import Effort
 from app.suggestions.tuning import Tuning, Workload
+from app.suggestions.writer_proposal import WriterWorkload
 from engine.document.report import Report
 
 # What things cost, in multiply-adds at full speed. They were fitted to the templates' measured jobs.
@@ -27,7 +28,7 @@ def training_seconds(job: Json, report: Report, rows: int) -> int:
     return _seconds(job["epochs"] * _PER_EPOCH, job["epochs"] * epoch)
 
 
-def tuning_seconds(workload: Workload, tuning: Tuning, effort: Effort) -> int:
+def tuning_seconds(workload: Workload | WriterWorkload, tuning: Tuning, effort: Effort) -> int:
     """Returns about how long a suggested job with a backbone takes, whether or not that is fetched."""
     epochs, weights = workload.epochs(tuning, effort), workload.backbone.parameter_count
     serial = epochs * _PER_EPOCH + weights * _PER_LOADED_WEIGHT + (0 if tuning == "frozen" else _PER_TUNING)

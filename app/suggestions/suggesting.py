@@ -18,7 +18,7 @@ from app.learning.effort import Effort
 from app.learning.order_cache import keeping_orders
 from app.learning.preprocessing import Preprocessing
 from app.learning.spec import ColumnNames, JobData, StepCount, TaskSpec, listed
-from app.learning.task_inference import columns_of, task_of
+from app.learning.task_inference import columns_of, task_of, with_implied_target
 from app.learning.tasks import Task
 from app.learning.tasks.implied import implied_task
 from app.pretrained.backbones import BACKBONES, BackboneName, StoredBackbone
@@ -29,6 +29,7 @@ from app.suggestions.duration import training_seconds, tuning_seconds
 from app.suggestions.series import find_series
 from app.suggestions.tuning import Tuning, Workload
 from app.suggestions.validation import hold_out_for_backbone, hold_out_more, split_by_time
+from app.suggestions.writer_proposal import WriterWorkload, best_writer, propose_writer
 from engine.document import setup
 
 
@@ -85,19 +86,21 @@ def suggestion_for(
     memo: Memo | None = None,
 ) -> Suggestion:
     """Returns a suggestion that has passed every check that a job does."""
+    request = with_implied_target(dataset, request)
     data = request.model_dump(exclude={"backbone", "effort", "tuning"}, exclude_defaults=True)
     task = task_of(dataset, request, JobData(**data))
     draft = JobDraft(dataset, data | {"task": task.task})
     other_task = _other_task(draft, task) if task.is_per_row else None
-    (find_series if task.is_timed else split_by_time)(draft, task)
+    if not task.continues_text:
+        (find_series if task.is_timed else split_by_time)(draft, task)
     # What orders the rows is not left out as an id. A time that was only chosen to split by may be.
     time = draft.data.get("time") if task.is_timed else request.time
     needed = {time, *listed(draft.data.get("series")), *listed(draft.data.get("known"))}
-    columns = _useful_columns(draft, task, needed)
+    columns = [] if task.continues_text else _useful_columns(draft, task, needed)
     if start and not task.reads_stages:
         return _with_backbone(draft, task, other_task, columns, request, start, memo)
     drafts = {effort: _proposed(draft, effort, task, columns) for effort in get_args(Effort)}
-    recommended = _recommendation(draft, columns, request) if task.is_per_row else None
+    recommended = _recommendation(draft, task, columns, request)
     tuning = request.tuning or USUAL_TUNING
     if start:
         drafts = {effort: on_backbone(each, start.backbone, tuning) for effort, each in drafts.items()}
@@ -145,7 +148,7 @@ def _proposed(common: JobDraft, effort: Effort, task: type[Task], columns: list[
     """Returns a copy of the draft with a network and a job for this effort."""
     draft = replace(common, effort=effort, data=deepcopy(common.data), job={}, reasons=list(common.reasons))
     task.propose(draft, columns)
-    if not task.is_timed:
+    if not (task.is_timed or task.continues_text):
         hold_out_more(draft)
     return draft
 
@@ -160,6 +163,8 @@ def _with_backbone(
     memo: Memo | None,
 ) -> Suggestion:
     backbone, draft = start.backbone, replace(draft, effort=request.effort)
+    if task.continues_text and backbone.writes:
+        return _with_writer(draft, task, request, start, memo)
     if not task.is_per_row or not (branch := branch_for(draft, columns, backbone.takes)):
         raise Refusal(
             f"{backbone.title} takes a column of {backbone.takes}s, and gives classes or numbers for each "
@@ -176,22 +181,40 @@ def _with_backbone(
     return Suggestion(task.task, other_task, draft.template, draft.graph, job, seconds, *told, tuning, None)
 
 
+def _with_writer(
+    draft: JobDraft, task: type[Task], request: SuggestionRequest, start: StoredBackbone, memo: Memo | None
+) -> Suggestion:
+    workload = WriterWorkload.of(start.backbone, draft)
+    tuning, seconds = _tuning_and_seconds(workload, request)
+    propose_writer(draft, workload, tuning)
+    job, resolved, _ = _checked_job(draft, start.preprocessing, memo)
+    job["init_from"] = start.job["init_from"]
+    told = draft.reasons, resolved.warnings
+    return Suggestion(task.task, None, draft.template, draft.graph, job, seconds, *told, tuning, None)
+
+
 def _recommendation(
-    draft: JobDraft, columns: list[Column], request: SuggestionRequest
+    draft: JobDraft, task: type[Task], columns: list[Column], request: SuggestionRequest
 ) -> Recommendation | None:
-    if not (best := best_backbone(draft, columns, request.tuning)):
+    workload: Workload | WriterWorkload
+    if task.continues_text and (writer := best_writer(draft)):
+        workload, reason = writer
+        alike = [each for each in BACKBONES.values() if each.writes]
+    elif task.is_per_row and (best := best_backbone(draft, columns, request.tuning)):
+        workload, reason = Workload.of(best[0], draft.rows, best[1].text), best[2]
+        alike = [each for each in BACKBONES.values() if each.takes == best[0].takes]
+    else:
         return None
-    backbone, branch, reason = best
-    tuning, seconds = _tuning_and_seconds(Workload.of(backbone, draft.rows, branch.text), request)
-    others = [
-        each.name for each in BACKBONES.values() if each.takes == backbone.takes and each is not backbone
-    ]
+    backbone, (tuning, seconds) = workload.backbone, _tuning_and_seconds(workload, request)
+    others = [each.name for each in alike if each is not backbone]
     return Recommendation(
         backbone.name, backbone.title, reason, backbone.download_bytes, tuning, seconds, others
     )
 
 
-def _tuning_and_seconds(workload: Workload, request: SuggestionRequest) -> tuple[Tuning, dict[Effort, int]]:
+def _tuning_and_seconds(
+    workload: Workload | WriterWorkload, request: SuggestionRequest
+) -> tuple[Tuning, dict[Effort, int]]:
     """Returns what trains at the effort that is asked for, and the time that each effort takes."""
     tunings = {effort: request.tuning or workload.best_tuning(effort) for effort in get_args(Effort)}
     seconds = {effort: tuning_seconds(workload, tuning, effort) for effort, tuning in tunings.items()}

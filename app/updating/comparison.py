@@ -7,7 +7,7 @@ jackknife's over those. What makes a block hard for both therefore cancels out.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -115,6 +115,9 @@ def _summaries(model: Model, fair: FairSamples, blocks: Rows, scales: list[Targe
     """Returns each head's summaries, in the units of the target at its place in `scales`."""
     preprocessing = model.preprocessing(None)
     found: list[Summaries] = [defaultdict(list) for _ in scales]
+    if (cut := preprocessing.cut(fair.samples)) is not fair.samples:
+        rows = np.searchsorted(fair.samples.rows, cut.rows)
+        fair, blocks = replace(fair[rows], samples=cut), blocks[rows]
     for part in parts(preprocessing, len(fair.samples)):
         for places, examples in fair.examples(part):
             some, own_blocks = fair.samples[places], blocks[places]

@@ -53,6 +53,12 @@ class FileRows:
         for name in {"types", "classes"}.intersection(options.model_dump(exclude_none=True)):
             raise Refusal(f"New rows take the dataset's types and classes, so leave `{name}` out.")
         with Unpacker(scratch) as unpacker:
+            if parent.columns[0].is_prose:
+                options = options.model_copy(update={"prose": True})
+                contents = classify_uploads(self.uploads, unpacker, options=options)
+                if not contents.is_prose:
+                    raise Refusal("This dataset is prose, so add files of text to it.")
+                return read_contents(contents, options, unpacker, progress)
             contents = classify_uploads(self.uploads, unpacker, _box_search(options, parent))
             contents.known_void = _void_levels(parent)
             raw = read_contents(contents, _fitted(options, contents, parent), unpacker, progress, raw=True)

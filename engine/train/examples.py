@@ -21,6 +21,8 @@ IGNORE_VALUE = -(2.0**100)
 """A number with this target counts for nothing in a MaskedLoss. NaN would pass for a run that diverged."""
 BATCH_SIZE = 256  # of a prediction
 
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
 
 @dataclass(frozen=True)
 class Windows:
@@ -82,6 +84,42 @@ class ScaledWindows(Windows):
             self.flat.take(firsts + each) for each in (self.cells, self.shifts, self.factors)
         )
         return np.where(np.isnan(values), 0, (values - shifts) * factors)
+
+
+@dataclass(frozen=True)
+class TokenWindows(Windows):
+    """Holds windows of tokens that start at another offset in each epoch, and may be short.
+
+    Row n has `counts[n]` tokens and then `fill`. It starts up to `slack[n]` tokens after `starts[n]`.
+    """
+
+    counts: Array
+    slack: Array
+    fill: int
+
+    def __post_init__(self) -> None:
+        check_row_numbers(
+            "The starts of windows", self.starts + self.slack, len(self.table) - self.length + 1
+        )
+
+    @property
+    def dtype(self) -> DType:
+        return INT64
+
+    def offset(self, epoch: int) -> int:
+        """Returns the offset of an epoch. Steps of the golden ratio spread any number of them evenly."""
+        return int((0.5 + epoch * _GOLDEN_RATIO) % 1 * self.length)
+
+    def in_epoch(self, rows: Array, epoch: int) -> Array:
+        starts, places = (
+            self.starts[rows] + self.slack[rows].clip(max=self.offset(epoch)),
+            np.arange(self.length),
+        )
+        tokens = self.table[starts[:, np.newaxis] + places].astype(INT64)
+        return np.where(places < self.counts[rows, np.newaxis], tokens, self.fill)
+
+    def __getitem__(self, rows: Array) -> Array:
+        return self.in_epoch(rows, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +187,7 @@ class Examples:
     """Holds arrays by Input name and by output name. They are not copied, and `rows` picks a part of them."""
 
     inputs: Mapping[str, Values]
-    targets: Mapping[str, Array | Decoded] = field(default_factory=dict)
+    targets: Mapping[str, Array | Decoded | TokenWindows] = field(default_factory=dict)
     rows: Array | None = None
 
     @property

@@ -11,7 +11,7 @@ from engine.core.tensor import Tensor
 from engine.core.variable import Variable
 from engine.kernels.dtypes import INT64
 from engine.train.batch_order import BatchOrder, Epoch
-from engine.train.examples import Decoded, Examples, Patched, ScaledWindows, Values, Windows
+from engine.train.examples import Decoded, Examples, Patched, ScaledWindows, TokenWindows, Values, Windows
 
 Gather = Callable[[Tensor], Tensor]
 """Traces the values of one input or target at some places of a source's tables."""
@@ -49,6 +49,7 @@ class ResidentSource(BatchSource):
     ) -> None:
         """Without an `order`, all the rows are one batch. The sources of one `session` share their tables."""
         self._table = session.table if session else Variable.over
+        self._offsets: list[tuple[Variable, TokenWindows]] = []
         rows = examples.row_numbers()
         super().__init__(order or BatchOrder(rows, len(rows)))
         self.inputs = {name: self._gather(values) for name, values in examples.inputs.items()}
@@ -57,6 +58,8 @@ class ResidentSource(BatchSource):
     def start_epoch(self, number: int) -> None:
         super().start_epoch(number)
         self.places.set_value(self.epoch.rows.reshape(-1))
+        for offset, windows in self._offsets:
+            offset.set_value(np.array(windows.offset(number), INT64))
 
     def provide(self, session: Session, step: int) -> int:
         return self.order.steps_per_epoch - step
@@ -69,6 +72,8 @@ class ResidentSource(BatchSource):
             raise TypeError("Decoded values need a StreamedSource.")
         if isinstance(values, Patched):
             return self._gather_patched(values)
+        if isinstance(values, TokenWindows):
+            return self._gather_tokens(values)
         if isinstance(values, ScaledWindows):
             return self._gather_scaled(values)
         self.tables.append(table := self._table(values.table if isinstance(values, Windows) else values))
@@ -88,6 +93,20 @@ class ResidentSource(BatchSource):
             own = ops.constant(columns, INT64)
             firsts = rows.reshape((*rows.shape, *[1] * columns.ndim)) * width
             return ops.where(own < 0, whole(rows), patch(firsts + ops.constant(columns.clip(0), INT64)))
+
+        return gather
+
+    def _gather_tokens(self, windows: TokenWindows) -> Gather:
+        arrays = (windows.table, windows.starts, windows.counts, windows.slack)
+        table, *by_row = variables = [self._table(each) for each in arrays]
+        self.tables += variables
+        self._offsets.append((offset := Variable((), INT64, name="offset"), windows))
+
+        def gather(rows: Tensor) -> Tensor:
+            starts, counts, slack = (ops.gather(each, rows).reshape((*rows.shape, 1)) for each in by_row)
+            places = ops.arange(windows.length)
+            tokens = ops.gather(table, starts + ops.where(slack < offset, slack, offset) + places)
+            return ops.where(places < counts, tokens.astype(INT64), windows.fill)
 
         return gather
 

@@ -16,7 +16,7 @@ from engine.core.tensor import Tensor
 from engine.core.variable import Variable
 from engine.kernels.dtypes import INT32, Array
 from engine.train.batch_order import BatchOrder
-from engine.train.examples import Decoded, Examples, Values
+from engine.train.examples import Decoded, Examples, TokenWindows, Values
 from engine.train.sources import BatchSource, Gather
 
 PART_BYTES = 2**25  # large enough for the bus to reach its speed
@@ -84,7 +84,7 @@ class StreamedSource(BatchSource):
 
     def start_epoch(self, number: int) -> None:
         super().start_epoch(number)
-        self._decoding, self._sent_part = {}, None
+        self._decoding, self._sent_part, self._number = {}, None, number
 
     def provide(self, session: Session, step: int) -> int:
         part, done = divmod(step, self._steps_per_part)
@@ -137,12 +137,14 @@ class StreamedSource(BatchSource):
         rows = self.epoch.rows[steps.start : steps.stop].reshape(-1)
         for table, tasks in zip(self._tables.values(), decoding, strict=True):
             table.pipe = table.pipe or session.backend.pipe(session.memory_of(table.variable))
-            table.pipe(part % 2, partial(_fill, table, rows, tasks))
+            table.pipe(part % 2, partial(_fill, table, rows, self._number, tasks))
 
 
-def _fill(table: _Table, rows: Array, tasks: Tasks, half: Array) -> None:
+def _fill(table: _Table, rows: Array, epoch: int, tasks: Tasks, half: Array) -> None:
     part = half.view(table.variable.dtype).reshape(-1, *table.variable.shape[1:])
-    if not isinstance(table.values, Decoded):
+    if isinstance(table.values, TokenWindows):
+        part[: len(rows)] = table.values.in_epoch(rows, epoch)
+    elif not isinstance(table.values, Decoded):
         part[: len(rows)] = table.values[rows]
     for places, task in tasks:
         part[places] = task.result().reshape(-1, *part.shape[1:])

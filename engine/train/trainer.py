@@ -22,7 +22,7 @@ from engine.train.augmentation import Augmenter
 from engine.train.batch_order import BatchOrder, BatchShape, Lengths
 from engine.train.binning import cut_bins
 from engine.train.early_stopping import EarlyStopping
-from engine.train.examples import BATCH_SIZE, Decoded, Examples
+from engine.train.examples import BATCH_SIZE, Decoded, Examples, TokenWindows
 from engine.train.filled_order import FilledOrder
 from engine.train.first_step_check import check_first_step, first_rows
 from engine.train.freezing import frozen_states, set_training_modes
@@ -110,7 +110,7 @@ class Trainer:
             raise EngineError(f"Give a target for each of the outputs {list(objective)}, and no other.")
         for name, (one, _) in objective.items():
             targets = examples.targets[name]
-            checked = targets[rows[:1]] if isinstance(targets, Decoded) else targets
+            checked = targets[rows[:1]] if isinstance(targets, Decoded | TokenWindows) else targets
             one.check_targets(checked, network.output_shapes[name])
 
         self.network, self._seed = network, seed

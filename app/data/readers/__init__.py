@@ -19,6 +19,7 @@ from app.data.readers.options import ImportOptions
 from app.data.readers.packing import Packer
 from app.data.readers.pairing import find_masks
 from app.data.readers.pairs import read_pairs
+from app.data.readers.prose import read_prose
 from app.data.readers.stacking import header_of, read_stacked
 from app.data.readers.table_choice import TABLE_SUFFIXES
 from app.data.tables import TableOptions
@@ -32,7 +33,7 @@ def read_files(
     """Returns the dataset that the uploads hold. Its columns may be mapped from files in `scratch`."""
     options = ImportOptions.of(options)
     with Unpacker(scratch) as unpacker:
-        contents = classify_uploads(uploads, unpacker, BoxSearch.of(options))
+        contents = classify_uploads(uploads, unpacker, BoxSearch.of(options), options)
         dataset = read_contents(contents, options, unpacker, progress)
     return with_classes(dataset, options.classes)
 
@@ -55,6 +56,8 @@ def read_contents(
         dataset = read_arrays(contents.arrays, unpacker, progress)
     elif contents.boxes and not keep_order:
         dataset = read_boxes(contents.boxes, options, packer)
+    elif contents.is_prose:
+        dataset = read_prose(contents.tables, options, unpacker.scratch, progress)
     elif contents.images:
         dataset = _read_images(contents, options, packer, keep_order, raw)
     else:

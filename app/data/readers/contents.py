@@ -10,7 +10,10 @@ from app.data.readers.entries import ZIP_STARTS, Entry, Unpacker
 from app.data.readers.folders import SplitLists
 from app.data.readers.image_index import image_suffixes
 from app.data.readers.naming import counted, split_of
+from app.data.readers.options import ImportOptions
 from app.data.readers.pairing import find_masks
+from app.data.readers.prose import by_part
+from app.data.readers.prose_detection import MAYBE_TABLE_SUFFIXES, PAPERWORK, prose_among
 from app.data.readers.split_lists import is_named_as_list, read_lists
 from app.data.readers.table_choice import TABLE_SUFFIXES, choose_tables, is_template, with_test_folder
 from app.data.readers.tars import is_tar
@@ -21,8 +24,6 @@ from app.errors import Refusal, listing
 _IMAGE_START = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP", re.DOTALL)
 _ARRAY_START = re.compile(rb"\x93NUMPY|\0\0[\x08\x09\x0b-\x0e][\x01-\x08]")
 _ARCHIVE_SUFFIXES = (".zip", ".npz", ".tar", ".tgz")
-_MAYBE_TABLE_SUFFIXES = frozenset({".txt", ".dat", ".data", ".tab", ".json"})
-_PAPERWORK = re.compile(r"read.?me|licen[cs]e|copying|notice|citation|changelog", re.IGNORECASE)
 _SYSTEM_FILES = frozenset({"__macosx", "thumbs.db", "desktop.ini"})
 
 
@@ -40,14 +41,21 @@ class Contents:
     known_void: dict[str, list[str]] = field(default_factory=dict)
     """Holds by column the void levels of masks that come from a stored dataset."""
     boxes: BoxFiles | None = None
+    is_prose: bool = False
+    """Is true if the files in `tables` are prose."""
 
 
 def classify_uploads(
-    uploads: Sequence[Upload], unpacker: Unpacker, search: BoxSearch = BOX_FILES
+    uploads: Sequence[Upload],
+    unpacker: Unpacker,
+    search: BoxSearch = BOX_FILES,
+    options: ImportOptions | None = None,
 ) -> Contents:
+    """Sorts the uploads. Without the `options` of an import, no file is taken for prose."""
     sorter = _UploadClassifier(unpacker)
     sorter.take_all([Entry.of_upload(upload) for upload in uploads], depth=0)
-    return sorter.contents(listing(upload.name for upload in uploads), search)
+    prose = sorter.prose(options) if options else None
+    return prose or sorter.contents(listing(upload.name for upload in uploads), search)
 
 
 class _UploadClassifier:
@@ -88,6 +96,16 @@ class _UploadClassifier:
             self._images.append(entry)
         else:
             self._others.append(entry)
+
+    def prose(self, options: ImportOptions) -> Contents | None:
+        if (self._images or self._arrays) and not options.prose:
+            return None
+        if not (chosen := prose_among(self._others, options, self._unpacker)):
+            return None
+        used = set(map(id, chosen))
+        unused = [each.name for each in (*self._others, *self._images, *self._arrays) if id(each) not in used]
+        files = by_part([self._unpacker.on_disk(each) for each in chosen])
+        return Contents(tables=files, is_prose=True, warnings=[*self._notes(unused)])
 
     def contents(self, uploaded: str, search: BoxSearch) -> Contents:
         boxes, advice = search.find(self._images, self._others, self._unpacker)
@@ -130,8 +148,8 @@ class _UploadClassifier:
         named = [each for each in others if each.suffix in TABLE_SUFFIXES]
         if not all(map(is_template, named)) or self._arrays or listed:
             return named
-        rest = [each for each in others if not _PAPERWORK.search(each.parts[-1])]
-        maybe = [each for each in rest if each.suffix in _MAYBE_TABLE_SUFFIXES]
+        rest = [each for each in others if not PAPERWORK.search(each.parts[-1])]
+        maybe = [each for each in rest if each.suffix in MAYBE_TABLE_SUFFIXES]
         if named:
             return [*named, *(each for each in maybe if split_of(each.name))]
         return maybe or (rest if len(rest) == 1 and not self._images else [])

@@ -28,6 +28,9 @@ class ImportOptions(TableOptions):
     box_frame: Literal["stored", "upright"] | None = Field(
         None, description="Whether boxes were drawn before or after EXIF turned their images."
     )
+    prose: bool | None = Field(
+        None, description="Whether text files are prose, and not tables. By default their content tells."
+    )
 
     @classmethod
     def of(cls, options: TableOptions) -> Self:

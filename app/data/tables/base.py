@@ -103,7 +103,18 @@ class Placement(NamedTuple):
     decimal: str
 
 
-class TableFile(ABC):
+class TextFile:
+    """Holds a file that is being read, with its options and the report on it."""
+
+    share_read = 0.0
+
+    def __init__(self, upload: Upload, options: "TableOptions", report: ReadReport) -> None:
+        self.name, self.path = upload
+        self.options = options
+        self.report = report
+
+
+class TableFile(TextFile, ABC):
     """Gives one file's rows, with every cell as text."""
 
     unit = "line"
@@ -111,14 +122,8 @@ class TableFile(ABC):
     separator: str | None = None
     names: list[str] | None = None
     """A format that names its columns itself sets these, and so has no header to find."""
-    share_read = 0.0
     has_row_names = False
     """Is true if the header leaves out the first column."""
-
-    def __init__(self, upload: Upload, options: "TableOptions", report: ReadReport) -> None:
-        self.name, self.path = upload
-        self.options = options
-        self.report = report
 
     @abstractmethod
     def blocks(self) -> Iterator[Block]: ...

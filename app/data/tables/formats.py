@@ -35,6 +35,14 @@ def is_table(upload: Upload) -> bool:
     return _format_of(upload) is not None
 
 
+def is_delimited(upload: Upload) -> bool:
+    return _format_of(upload) == "csv"
+
+
+def is_binary(upload: Upload) -> bool:
+    return _is_binary(_start(upload))
+
+
 def open_table_file(upload: Upload, options: TableOptions, report: ReadReport) -> TableFile:
     kind = _format_of(upload)
     if not kind and (other := _other_format(_start(upload))):
@@ -73,10 +81,13 @@ def _format_of(upload: Upload) -> str | None:
     bare = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
     if _JSON.match(bare):
         return "json"
+    return None if _is_binary(start) or _other_format(start) else "csv"
+
+
+def _is_binary(start: bytes) -> bool:
     if start.startswith(WIDE_MARKS):
-        return "csv"
-    binary = b"\0\0\0" in start[:16] or len(_CONTROL.findall(start)) > len(start) / 50
-    return None if binary or _other_format(start) else "csv"
+        return False
+    return b"\0\0\0" in start[:16] or len(_CONTROL.findall(start)) > len(start) / 50
 
 
 def _zipped_format(upload: Upload, start: bytes) -> str | None:

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from app.data.spelling import clean
-from app.data.tables.base import Remedy, TableFile, TableRefusal
+from app.data.tables.base import Remedy, TableRefusal, TextFile
 from app.errors import Refusal
 
 MAX_LINE_LENGTH = 1 << 24
@@ -42,13 +42,13 @@ _DOUBTFUL_LEAD, _SURE_LEAD = 0.02, 0.045
 _OTHER_ALPHABETS = re.compile("[\u0370-\u0e7f]+")  # From Greek to Thai.
 
 
-def resolve_encoding(source: TableFile) -> str:
+def resolve_encoding(source: TextFile) -> str:
     encoding = source.options.encoding or _detect(source)
     source.report.record(encoding=encoding)
     return encoding
 
 
-def line_batches(source: TableFile, encoding: str) -> Generator[list[str], None, None]:
+def line_batches(source: TextFile, encoding: str) -> Generator[list[str], None, None]:
     """Yields a file's lines in batches, with their own line ends."""
     with closing(text_batches(source, encoding)) as batches:
         yield from map(lines_of, batches)
@@ -58,7 +58,7 @@ def lines_of(text: str) -> list[str]:
     return io.StringIO(text, newline="").readlines()
 
 
-def text_batches(source: TableFile, encoding: str) -> Generator[str, None, None]:
+def text_batches(source: TextFile, encoding: str) -> Generator[str, None, None]:
     """Yields a file's text, some whole lines at a time."""
     size = max(source.path.stat().st_size, 1)
     codec = "utf-8-sig" if encoding == "utf-8" else encoding
@@ -76,7 +76,7 @@ def text_batches(source: TableFile, encoding: str) -> Generator[str, None, None]
             raise undecodable(source, encoding, error) from error
 
 
-def undecodable(source: TableFile, encoding: str, error: UnicodeError) -> Refusal:
+def undecodable(source: TextFile, encoding: str, error: UnicodeError) -> Refusal:
     near = ""
     if isinstance(error, UnicodeDecodeError):
         around = error.object[max(error.start - 20, 0) : error.end + 20].decode(encoding, "replace")
@@ -84,7 +84,7 @@ def undecodable(source: TableFile, encoding: str, error: UnicodeError) -> Refusa
     return Refusal(f"`{source.name}` is not {encoding} throughout{near}. Set `encoding` to the one it uses.")
 
 
-def _detect(source: TableFile) -> str:
+def _detect(source: TextFile) -> str:
     if not (sample := non_ascii_sample(source.path)):
         return "utf-8"
     if b"\0" not in sample and sample.decode(errors="ignore").encode() == sample:
@@ -115,7 +115,7 @@ def _detect(source: TableFile) -> str:
     return best
 
 
-def _too_few_letters(source: TableFile, sample: bytes, best: str, others: Iterable[str]) -> Refusal:
+def _too_few_letters(source: TextFile, sample: bytes, best: str, others: Iterable[str]) -> Refusal:
     """Returns a refusal that offers the likeliest of the readings that differ."""
     readings: dict[str, str] = {}
     for name in (best, _WESTERN, *others):

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.errors import Refusal
+from engine.errors import EngineError
 
 WEIGHTS = Path(__file__).parents[4] / "model.safetensors"  # beside the package that a download has this in
 
@@ -107,5 +108,5 @@ def print_result(work: Callable[[], Any]) -> None:
     """Prints the result as JSON, or else why there is none."""
     try:
         print(json.dumps(work(), indent=1))
-    except (Refusal, OSError, ValueError) as error:
+    except (Refusal, EngineError, OSError, ValueError) as error:
         sys.exit(str(error))

@@ -1,12 +1,15 @@
 """Implements `predict.py` for a model that takes raw input."""
 
 import argparse
+import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.data.dataset import MissingRules, Spelling
 from app.errors import Refusal
@@ -16,7 +19,11 @@ from app.exporting.script.tables import ScriptOptions, add_table_options
 from app.learning.preprocessing import Preprocessing
 from app.learning.raw import InputReader
 from app.learning.runtime import Arrays, run_in_blocks, warnings_for
+from app.learning.writing import SEEDS, Sampling
 from engine.train.examples import Examples
+from engine.train.generation.sampling import sample_tokens
+
+_SAMPLING = {"length": int, "temperature": float, "top_k": int, "seed": int}
 
 
 class Predictor:
@@ -64,6 +71,22 @@ class Predictor:
         vectors = [each.ravel().tolist() for _, outputs in blocks for each in outputs[layer]]
         return {"layer": layer, "embeddings": vectors, "warnings": warnings_for(self.preprocessing, samples)}
 
+    def generate(self, prompt: str = "", **settings: Any) -> dict[str, Any]:
+        """Continues a text with a language model. It takes `length`, `temperature`, `top_k` and `seed`."""
+        writer, sampling = self.preprocessing.writer(), Sampling(**settings)
+        if sampling.seed is None:
+            sampling = replace(sampling, seed=secrets.randbelow(SEEDS))
+        if sampling.length < 1:
+            raise Refusal("`length` must be 1 or more.")
+        (source,), (output,) = self.preprocessing.inputs, self.preprocessing.targets
+
+        def next_logits(window: list[int]) -> NDArray[Any]:
+            padded = [*window, *[writer.end] * (writer.context - len(window))]
+            return np.asarray(self.network.run({source: [padded]})[output][0, len(window) - 1])
+
+        parts = writer.write(partial(sample_tokens, next_logits, writer.context), prompt, sampling)
+        return writer.reply(prompt, sampling, list(parts))
+
     def _run(self, examples: Examples, batch_size: int) -> Arrays:
         rows = examples.row_numbers()
         results = [
@@ -83,6 +106,9 @@ def main(usage: str) -> None:
     parser.add_argument(
         "--onnx", type=Path, help="the checkpoint's ONNX download, to run in place of PyTorch"
     )
+    parser.add_argument("--prompt", help="a text for a language model to continue; it may be empty")
+    for name, kind in _SAMPLING.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=kind, help="with --prompt")
     add_table_options(parser)
     asked = parser.parse_args()
     print_result(lambda: _predict(asked))
@@ -90,6 +116,9 @@ def main(usage: str) -> None:
 
 def _predict(asked: argparse.Namespace) -> dict[str, Any]:
     predictor = Predictor(asked.onnx)
+    if asked.prompt is not None:
+        given = {name: value for name in _SAMPLING if (value := getattr(asked, name)) is not None}
+        return predictor.generate(asked.prompt, **given)
     files = [read_rows(path, ScriptOptions.of(asked), predictor.preprocessing) for path in asked.files]
     # The rows are read together, and semicolons in any file put the decimal mark in doubt.
     separator = ";" if any(file.separator == ";" for file in files) else None

@@ -4,6 +4,7 @@
     python predict.py rows.csv             or .tsv, .json, .jsonl or .npz, with the columns of training
     python predict.py cat.jpg dog.png      for a model of one image
     python predict.py --text "Some words"  for a model of one text; a .txt file has one on each line
+    python predict.py --prompt "Once"      for a language model, which continues it
 
 With `--onnx model.onnx` it runs the ONNX download, and needs onnxruntime in place of torch and safetensors.
 With chardet installed, it finds the encoding of any text file that is not UTF-8.

@@ -53,6 +53,8 @@ def measure_importance(
     model: Model, pool: Samples, asked: ImportanceRequest, scratch: Path, encode: Encode | None = None
 ) -> dict[str, Any]:
     preprocessing = model.preprocessing(asked.threshold)
+    if preprocessing.continues_text:
+        raise Refusal("A language model reads only the text that it predicts, so it has no columns to rank.")
     columns = places_of(preprocessing)
     if len(pool) < 2:
         raise Refusal("Shuffling a column takes two rows or more, and there is only one.")

@@ -2,6 +2,7 @@
 
 from app.learning.features.arrays import ArrayFeature, TokenFeature
 from app.learning.features.categories import CategoryFeature, ClassTokenFeature, LargeCategoryFeature
+from app.learning.features.context import ContextFeature
 from app.learning.features.dates import CalendarFeature, DateFeature
 from app.learning.features.images import ImageFeature
 from app.learning.features.numbers import NumberFeature
@@ -19,6 +20,7 @@ Feature = (
     | TokenFeature
     | ClassTokenFeature
     | TextFeature
+    | ContextFeature
 )
 
 __all__ = [
@@ -26,6 +28,7 @@ __all__ = [
     "CalendarFeature",
     "CategoryFeature",
     "ClassTokenFeature",
+    "ContextFeature",
     "DateFeature",
     "Feature",
     "ImageFeature",

@@ -8,7 +8,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import islice
 from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from app.errors import Refusal
 
@@ -19,6 +23,13 @@ _MAX_SPECIAL_TOKENS = 16
 _MAX_USUAL_TOKEN_LENGTH = 16
 _PLAIN_REGEX = re.compile(r"( |\\s)(\+|\{\d,\})?")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_PART = re.compile(r".{1,4000}(?:\Z|(?<=\S)(?=\s))|.{1,4000}", re.DOTALL)
+_PARTS_AT_ONCE = 256
+# A byte-level tokenizer writes a printable byte as itself, and the others as the characters from 256 on.
+_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_BYTES = {chr(each): each for each in _PRINTABLE} | {
+    chr(place): each for place, each in enumerate(sorted({*range(256)} - {*_PRINTABLE}), 256)
+}
 
 
 class _Loaded(NamedTuple):
@@ -86,11 +97,45 @@ class PretrainedTokenizer:
                 found[row] = self._ids([texts[row]])[0]
         return [[*before, *ids[:room], *after][:length] for ids in found]
 
+    @property
+    def is_byte_level(self) -> bool:
+        """Returns whether each token stands for some bytes of the text as it is written, as GPT-2's do."""
+        tokenizer = _load(self.packed).tokenizer
+        steps = json.loads(tokenizer.pre_tokenizer.__getstate__()) if tokenizer.pre_tokenizer else {}
+        return steps.get("type") == "ByteLevel" and not steps["add_prefix_space"] and not tokenizer.normalizer
+
+    @property
+    def spellings(self) -> list[bytes]:
+        """Returns the UTF-8 of each token, if it `is_byte_level`."""
+        tokenizer, spellings = _load(self.packed).tokenizer, [b""] * self.vocabulary
+        added = tokenizer.get_added_tokens_decoder()
+        for piece, token in tokenizer.get_vocab().items():
+            is_plain = token in added or not _BYTES.keys() >= set(piece)
+            spellings[token] = piece.encode() if is_plain else bytes(map(_BYTES.__getitem__, piece))
+        return spellings
+
+    def whole(self, texts: Sequence[str]) -> list[NDArray[np.uint32]]:
+        """Returns all the tokens of each text, with no special ones around them."""
+        # The library takes a hundred times a text's memory, so a long one goes in parts.
+        parts = [_PART.findall(text) for text in texts]
+        flat = [each for own in parts for each in own]
+        found = (
+            np.array(ids, np.uint32)
+            for start in range(0, len(flat), _PARTS_AT_ONCE)
+            for ids in self._ids(flat[start : start + _PARTS_AT_ONCE])
+        )
+        return [np.concatenate([np.zeros(0, np.uint32), *islice(found, len(own))]) for own in parts]
+
     def _ids(self, texts: list[str]) -> list[list[int]]:
         tokenizer = _load(self.packed).tokenizer
         with _refusing("The model's tokenizer failed on a text"):
-            texts = [_SURROGATE.sub("\ufffd", text) for text in texts]
+            texts = list(map(without_surrogates, texts))
             return [each.ids for each in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
+
+
+def without_surrogates(text: str) -> str:
+    """Returns a text that UTF-8 can hold. JSON may have half of a pair of surrogates."""
+    return _SURROGATE.sub("\ufffd", text)
 
 
 @contextmanager

@@ -12,9 +12,12 @@ from numpy.typing import NDArray
 
 from app.data.dataset import Column, Rows
 from app.learning.features.base import BaseFeature, CellSpec, Omissions, TextSpan
+from app.learning.features.lossless_tokenizer import LosslessTokenizer
 from app.learning.features.pretrained_tokenizer import PretrainedTokenizer
 from app.learning.features.tokenizer import Tokenizer, most_common, words_of
 from app.learning.scaling import Floats, subsample
+
+AnyTokenizer = PretrainedTokenizer | LosslessTokenizer | Tokenizer
 
 SAMPLED_TEXTS = 50_000
 MAX_FITTED_LENGTH = 512
@@ -31,7 +34,7 @@ _MEASURED_TEXTS = 2000
 class TextFeature(BaseFeature):
     """Encodes a text for an Input of int64, as its first `length` tokens and then padding."""
 
-    tokenizer: PretrainedTokenizer | Tokenizer
+    tokenizer: AnyTokenizer
     length: int
     kind: Literal["text"] = "text"
 
@@ -94,9 +97,7 @@ def texts_of(column: Column, rows: Rows) -> Iterator[str]:
         yield from column.texts(rows[start : start + _TEXTS_AT_ONCE])
 
 
-def tokens_of(
-    tokenizer: PretrainedTokenizer | Tokenizer, column: Column, rows: Rows, length: int
-) -> Iterator[list[int]]:
+def tokens_of(tokenizer: AnyTokenizer, column: Column, rows: Rows, length: int) -> Iterator[list[int]]:
     """Yields the first `length` tokens of each row's text."""
     for start in range(0, len(rows), _TEXTS_AT_ONCE):
         yield from tokenizer.encode_all(column.texts(rows[start : start + _TEXTS_AT_ONCE]), length)

@@ -19,6 +19,7 @@ from app.learning.learner import Learner
 from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats
 from app.learning.timeline import Timeline
+from app.learning.writing import Writer
 from engine.document.binding import OutputKind
 from engine.kernels.dtypes import Array as Array
 
@@ -33,7 +34,7 @@ Inputs = Mapping[str, Array]
 BINARY_LOSS = "BCEWithLogitsLoss"
 CLASS_LOSSES = ("CrossEntropyLoss", "DiceLoss")
 NUMBER_LOSSES = ("MSELoss", "L1Loss", "HuberLoss")
-LOWER_IS_BETTER = ("loss", "rmse", "mae", "mase", "smape")
+LOWER_IS_BETTER = ("loss", "rmse", "mae", "mase", "smape", "loss_per_character")
 _STEP = 1e-3  # of an output, which has a deviation of about 1
 
 TASKS: dict[str, type["Task"]] = {}
@@ -86,6 +87,8 @@ class Task(ABC):
     """Where nothing else sets the size of its images, their sides are rounded to a multiple of this."""
     reads_stages: ClassVar[bool] = False
     """Tells whether its template starts with `layer1` to `layer4`, for which a ResNet's can stand in."""
+    continues_text: ClassVar[bool] = False
+    """Tells whether the target is the only input too, and each position predicts the token after it."""
     aggregates_samples: ClassVar[bool] = False
     """Tells whether `summarize` gives one entry for all its samples together."""
     calibrates: ClassVar[bool] = False
@@ -215,6 +218,14 @@ class Task(ABC):
         """Returns each sample's class, if a split should keep the shares of classes."""
         return None
 
+    def stretches(self, samples: Samples) -> Rows | None:
+        """Numbers the samples from 0, if neighbours depend on each other and so are held out together."""
+        return None
+
+    def cut(self, samples: Samples, *, for_training: bool = False) -> Samples:
+        """Returns what the network is trained or scored on, if that is not the rows themselves."""
+        return samples
+
     @abstractmethod
     def encode(self, samples: Samples) -> Array:
         """Returns the targets as the loss takes them."""
@@ -335,6 +346,10 @@ class Task(ABC):
     def reply_size(self) -> int:
         """Returns how many values a prediction has. An image or a mask counts as one."""
         return math.prod(self.shape)
+
+    def writer(self) -> Writer:
+        """Returns what continues a prompt, if the task `continues_text`."""
+        raise Refusal(f"Only a language model writes text, and this one does {self.task}. Use `predict`.")
 
     # Explanations
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from app.pretrained.architectures.blocks import ENCODER, HEAD, POOL, Json, layer, norm
+from app.pretrained.architectures.blocks import ENCODER, HEAD, POOL, TOKEN_HEAD, WORDS, Json, layer, norm
 
 ColumnKind = Literal["image", "text"]
 Names = Mapping[str, str | tuple[str, ...]]
@@ -51,6 +51,8 @@ class Architecture(ABC):
     """Does the same within one encoder layer."""
     head_names: ClassVar[Mapping[str, str]] = {HEAD: "classifier"}
     """Does the same for what lies outside the base model."""
+    writer: ClassVar[str | None] = None
+    """Names its class in transformers that predicts each next token, if it has one."""
     has_final_norm: ClassVar[bool] = False
     has_head_bias: ClassVar[bool] = True
     resizes_positions: ClassVar[bool] = False
@@ -84,13 +86,26 @@ class Architecture(ABC):
         """Returns the shapes of the tensors that the base model has and our document does not use."""
         return {}
 
+    def embeddings(self) -> list[Json]:
+        """Returns the layers between the Input and the encoder."""
+        return [layer("embeddings", "Embeddings")]
+
+    def writer_document(self, sizes: Json, *, is_tied: bool = True) -> Json:
+        """Returns the document of its `writer`. A tied head scores tokens with the table that embeds them."""
+        graph = self.document(sizes)
+        del graph["args"]["padding"]  # Its padding is the end token, which must be read like any other.
+        head = layer(TOKEN_HEAD, "Linear", out_features="$vocabulary", bias=False)
+        graph["layers"][-1] = head | ({"share": WORDS} if is_tied else {})
+        del graph["layers"][1]["config"]["padding_idx"]
+        return graph
+
     def document(self, sizes: Json, *, for_classifier: bool = False, outputs: int | None = None) -> Json:
         """Returns the model document, which has a head if it has a number of `outputs`."""
         args = {"family": self.model_type, **sizes, "dropout": 0.0}
         blocks, pooling = self.blocks(args.pop("activation")), self.pooling(for_classifier=for_classifier)
         layers = [
             layer("text", "Input", dtype="int64") if self.takes == "text" else layer("image", "Input"),
-            layer("embeddings", "Embeddings"),
+            *self.embeddings(),
             layer(ENCODER, "EncoderLayer") | {"repeat": "$depth"},
             *([norm("norm")] if self.has_final_norm else []),
             layer(POOL, pooling if isinstance(pooling, str) else "Pooling"),

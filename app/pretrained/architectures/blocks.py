@@ -6,6 +6,8 @@ Json = dict[str, Any]
 
 ENCODER, POOL, HEAD = "encoder", "pool", "head"
 """Every document has these names for its repeated block, for the layer that the head reads, and the head."""
+WORDS, TOKEN_HEAD = "words", "lm_head"
+"""A language model has these for its table of tokens, and for the head that scores each of them."""
 
 _TANH_GELU = ("GELU", {"approximate": "tanh"})
 ACTIVATIONS: dict[str, tuple[str, Json]] = {
@@ -39,13 +41,15 @@ def dropout(name: str) -> Json:
 
 def token_embeddings(*others: Json) -> Json:
     """Returns the block that looks up each token and its position, and then runs the other layers."""
-    words = {"num_embeddings": "$vocabulary", "embedding_dim": "$width", "padding_idx": "$padding"}
-    layers = [
-        layer("x", "Input", dtype="int64"),
-        layer("words", "Embedding", **words),
+    layers = token_lookups(padding_idx="$padding")
+    return {"layers": [layer("x", "Input", dtype="int64"), *layers, *others, dropout("drop")]}
+
+
+def token_lookups(**settings: Any) -> list[Json]:
+    return [
+        layer(WORDS, "Embedding", num_embeddings="$vocabulary", embedding_dim="$width", **settings),
         layer("positions", "PositionalEmbedding", max_length="$positions"),
     ]
-    return {"layers": [*layers, *others, dropout("drop")]}
 
 
 def patch_embeddings() -> Json:

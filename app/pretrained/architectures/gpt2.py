@@ -1,9 +1,18 @@
-"""Adapts GPT-2, as an encoder of texts."""
+"""Adapts GPT-2, as a language model or an encoder of texts."""
 
 from dataclasses import replace
 
 from app.pretrained.architectures.base import Architecture, Source
-from app.pretrained.architectures.blocks import ENCODER, HEAD, Json, pre_norm_layer, token_embeddings
+from app.pretrained.architectures.blocks import (
+    ENCODER,
+    HEAD,
+    TOKEN_HEAD,
+    WORDS,
+    Json,
+    dropout,
+    pre_norm_layer,
+    token_lookups,
+)
 
 
 class Gpt2(Architecture):
@@ -19,7 +28,7 @@ class Gpt2(Architecture):
         "positions": ("n_positions", 1024),
     }
     fixed = {"scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False}
-    names, layer_prefix = {"embeddings.words": "wte", "embeddings.positions": "wpe", "norm": "ln_f"}, "h"
+    names, layer_prefix = {WORDS: "wte", "positions": "wpe", "norm": "ln_f"}, "h"
     layer_names = {
         "norm1": "ln_1",
         "attention.in_proj": "attn.c_attn",
@@ -28,7 +37,8 @@ class Gpt2(Architecture):
         "linear1": "mlp.c_fc",
         "linear2": "mlp.c_proj",
     }
-    head_names = {HEAD: "score"}
+    head_names = {HEAD: "score", TOKEN_HEAD: "lm_head"}
+    writer = "GPT2LMHeadModel"
     has_final_norm, has_head_bias = True, False
 
     def sizes(self, config: Json) -> Json:
@@ -36,7 +46,11 @@ class Gpt2(Architecture):
         return sizes | {"hidden": sizes["hidden"] or 4 * sizes["width"]}
 
     def blocks(self, activation: str) -> Json:
-        return {"Embeddings": token_embeddings(), "EncoderLayer": pre_norm_layer(activation, is_causal=True)}
+        return {"EncoderLayer": pre_norm_layer(activation, is_causal=True)}
+
+    def embeddings(self) -> list[Json]:
+        # They are in no block, since a layer can share weights only with one beside it.
+        return [*token_lookups(padding_idx="$padding"), dropout("drop")]
 
     def pooling(self, *, for_classifier: bool) -> Json | str:
         return "LastPosition" if for_classifier else "Mean"

@@ -13,6 +13,7 @@ type Target = Signature["targets"][number];
 export interface Prediction {
   label?: string;
   labels?: string[];
+  token?: string;
   probabilities?: Record<string, number>;
   value?: number | (number | number[])[];
   low?: Prediction["value"];

@@ -21,6 +21,7 @@ import { formatBytes, formatTime } from "../shell/format";
 import { Warnings } from "../shell/Message";
 import { Opened, Page, PageTabs } from "../shell/Page";
 import { Loaded } from "../shell/states";
+import { taskView } from "../tasks/registry";
 import { choose, replaceSetup, setupOf } from "../training/setup";
 import { Compare } from "../updating/Compare";
 import { NameHistories } from "../updating/NameHistory";
@@ -99,9 +100,11 @@ function View({ checkpoint, tab }: { checkpoint: Checkpoint; tab?: string }) {
       <Loaded query={query} what="what this checkpoint takes">
         {(signature) => {
           const shared = { checkpoint, signature };
+          const { TryOut: Try = TryOut, continuesText } = taskView(signature.targets[0]?.task);
+          const embed = { key: "embed", label: "Embed a file", view: <EmbedFile {...shared} /> };
           const onRawData = [
             { key: "file", label: "Predict a file", view: <PredictFile {...shared} /> },
-            { key: "embed", label: "Embed a file", view: <EmbedFile {...shared} /> },
+            ...(continuesText ? [] : [embed]),
             { key: "evaluate", label: "Evaluate", view: <Evaluate {...shared} /> },
             { key: "compare", label: "Compare", view: <Compare {...shared} /> },
             { key: "retrain", label: "Retrain", view: <RetrainCheckpoint {...shared} /> },
@@ -112,7 +115,7 @@ function View({ checkpoint, tab }: { checkpoint: Checkpoint; tab?: string }) {
             view: <NameHistories checkpoint={checkpoint} />,
           };
           const tabs = [
-            { key: "try", label: "Try it", view: <TryOut {...shared} /> },
+            { key: "try", label: "Try it", view: <Try key={id} {...shared} /> },
             ...(signature.inputs ? onRawData : []),
             ...(checkpoint.names.length > 0 ? [history] : []),
             { key: "tensors", label: "Tensors", view: <Tensors checkpoint={checkpoint} /> },
@@ -139,7 +142,7 @@ function PruningNotice({ checkpoint: { names, job_id } }: { checkpoint: Checkpoi
 async function openTraining(checkpoint: Checkpoint): Promise<void> {
   const backbones = await queryClient.fetchQuery(backbonesQuery);
   const backbone = backbones.find(({ checkpoint_id }) => checkpoint_id === checkpoint.id);
-  if (backbone) return startFrom(backbone);
+  if (backbone && !backbone.writes) return startFrom(backbone);
   const model = await fetchModel(checkpoint.model_id);
   const start = { init_from: { checkpoint: checkpoint.id, strict: true } };
   const notes = [`Training starts from the weights of \`${checkpointTitle(checkpoint)}\`.`];

@@ -74,6 +74,30 @@ export function OptionFields({ options, reading, columns, onChange }: OptionFiel
     onChange: (value: string) => set(key, value || undefined),
   });
   const sheets = (reading?.sheets ?? []) as string[];
+  const isProse = options.prose ?? reading?.format === "prose";
+  const readAs = (!reading || ["csv", "prose", null].includes(reading.format as string | null)) && (
+    <Select
+      label="Read as"
+      clearable
+      placeholder={isProse ? "Prose" : "A table"}
+      data={[
+        { value: "true", label: "Prose" },
+        { value: "false", label: "A table" },
+      ]}
+      value={options.prose == null ? null : String(options.prose)}
+      onChange={(value) =>
+        onChange({ encoding: options.encoding, prose: value ? value === "true" : undefined })
+      }
+    />
+  );
+  if (isProse) {
+    return (
+      <SimpleGrid cols={columns} spacing="xs">
+        <Autocomplete label="Encoding" data={ENCODINGS} {...typed("encoding")} />
+        {readAs}
+      </SimpleGrid>
+    );
+  }
   return (
     <SimpleGrid cols={columns} spacing="xs" verticalSpacing={6}>
       {sheets.length > 0 ? (
@@ -126,6 +150,7 @@ export function OptionFields({ options, reading, columns, onChange }: OptionFiel
         value={options.gaps ?? []}
         onChange={(gaps) => set("gaps", gaps.length > 0 ? gaps : undefined)}
       />
+      {readAs}
     </SimpleGrid>
   );
 }

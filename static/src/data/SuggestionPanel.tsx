@@ -44,7 +44,7 @@ export function SuggestionPanel({
     // An empty list is a choice too, and leaves no trace of its own in the address.
     known: address.has("knows") ? address.getAll("known") : undefined,
   };
-  const { isTimed, hasNoTarget } = taskView(choice.task);
+  const { isTimed, hasNoTarget, continuesText } = taskView(choice.task);
   const hasTarget = !!choice.target || !!hasNoTarget;
   const candidates = columnNames(dataset).filter((name) => !listed(choice.target).includes(name));
   const exclude = address.getAll("exclude").filter((name) => candidates.includes(name));
@@ -84,7 +84,7 @@ export function SuggestionPanel({
           </FaultScope>
         )}
       </Refusals>
-      {hasTarget && candidates.length > 1 && (
+      {hasTarget && !continuesText && candidates.length > 1 && (
         <MultiSelect
           {...COLUMN_PICKER}
           label="Columns to leave out"
@@ -201,7 +201,12 @@ function SuggestionCard({ dataset, request, onTask, onEffort, onTuning }: Sugges
       <EffortField effort={effort} seconds={recommended?.seconds ?? seconds} onChange={onEffort} />
       {recommended && (
         <>
-          <TuningField asked={tuning} used={recommended.tuning} onChange={onTuning} />
+          <TuningField
+            hasNewHead={!taskView(task).continuesText}
+            asked={tuning}
+            used={recommended.tuning}
+            onChange={onTuning}
+          />
           <StartRecommended recommended={recommended} onReady={startFrom} />
           {recommended.others.length > 0 && (
             <details>

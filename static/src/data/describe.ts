@@ -8,7 +8,8 @@ export function describeDataset({ status, progress, rows, columns, splits }: Dat
   return `${counted(rows, "row")}${parts.length > 1 ? ` (${parts.join(", ")})` : ""}, ${counted(columns.length, "column")}`;
 }
 
-export function describeColumn({ type, classes, shape }: Dataset["columns"][number]): string {
+export function describeColumn({ type, classes, shape, prose }: Dataset["columns"][number]): string {
+  if (prose) return "prose";
   if (shape) return `${type}, ${formatShape(shape)}`;
   return classes ? counted(classes.length, "class", "classes") : type;
 }
@@ -22,6 +23,7 @@ export function columnNames(dataset: Dataset | undefined): string[] {
  * as well be a place.
  */
 export function evidentTarget(dataset: Dataset): string | null {
+  if (dataset.columns[0]?.prose) return dataset.columns[0].name;
   const names = ["label", "mask", "target", ...(dataset.reading ? [] : ["y"])];
   return columnNames(dataset).find((name) => names.includes(name)) ?? null;
 }

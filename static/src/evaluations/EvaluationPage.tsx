@@ -90,6 +90,15 @@ function Results({ evaluation }: { evaluation: Evaluation }) {
   const head = heads.find(({ output }) => output === query.get("output")) ?? heads[0];
   if (!head) return null;
   const subject = { evaluation, head };
+  const { Findings } = taskView(head.task);
+  if (Findings) {
+    return (
+      <>
+        <Headlines {...subject} />
+        <Findings {...subject} />
+      </>
+    );
+  }
   const views = Object.entries(taskView(head.task).sections ?? {});
   const examples = <Examples {...subject} />;
   const importance = checkpoint_id !== null && (

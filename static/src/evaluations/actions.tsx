@@ -10,6 +10,7 @@ import { DeleteButton } from "../shell/DeleteButton";
 import { notifyFailure } from "../shell/dialogs";
 import { ActionButton } from "../shell/Form";
 import { counted } from "../shell/format";
+import { taskView } from "../tasks/registry";
 import { sourceOf } from "../training/metrics";
 import {
   type Evaluation,
@@ -22,7 +23,8 @@ import {
 
 export function describeRows({ rows, split, heads }: Evaluation): string {
   const kind = split === "train" ? "training" : (split ?? "");
-  return counted(rows, `${kind} ${heads[0]?.horizon ? "window" : "row"}`.trim());
+  const noun = taskView(heads[0]?.task).continuesText ? "passage" : heads[0]?.horizon ? "window" : "row";
+  return counted(rows, `${kind} ${noun}`.trim());
 }
 
 /** Returns the split that a dataset brings for scoring, which a run without validation has not trained on. */

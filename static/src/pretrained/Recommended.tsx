@@ -26,13 +26,17 @@ interface TuningFieldProps {
   asked?: Tuning | null;
   /** Is the one that the suggestion has, whether or not it was asked for. */
   used: Tuning;
+  hasNewHead: boolean;
   onChange: (tuning?: Tuning) => void;
 }
 
-export function TuningField({ asked, used, onChange }: TuningFieldProps) {
+export function TuningField({ asked, used, hasNewHead, onChange }: TuningFieldProps) {
   const choices = [
     { value: AUTOMATIC, label: asked ? "Automatic" : `${LABELS[used]} (automatic)` },
-    ...TUNINGS.map((value) => ({ value, label: LABELS[value] })),
+    ...TUNINGS.filter((each) => hasNewHead || each !== "frozen").map((value) => ({
+      value,
+      label: LABELS[value],
+    })),
   ];
   return (
     <Select

@@ -17,6 +17,7 @@ import { Facts, Opened, Page, PageTabs, Section } from "../shell/Page";
 import { Pager, usePaging } from "../shell/paging";
 import { Empty, Loaded } from "../shell/states";
 import { TrialOf } from "../sweeps/links";
+import { taskView } from "../tasks/registry";
 import { AllCurves } from "../training/Curves";
 import { useLive } from "../training/events";
 import { type Health, useHealth } from "../training/health";
@@ -39,6 +40,7 @@ export function RunPage({ id, tab }: { id: number; tab?: string }) {
 
 function Run({ job, tab }: { job: Job; tab?: string }) {
   const { stored, rows, progress } = useLive(job);
+  const { RunSection } = taskView(job.data.task);
   const curves = (
     <div className="beside">
       <Stack gap="sm">
@@ -56,6 +58,7 @@ function Run({ job, tab }: { job: Job; tab?: string }) {
             <Scores job={job} />
           </Section>
         )}
+        {RunSection && <RunSection job={job} />}
         <RunCheckpoints job={job} />
       </Stack>
     </div>

@@ -1,8 +1,9 @@
 /** Each file in `views` is how the page shows the task of its name. No other code knows one task from another. */
 
 import type { ComponentType, ReactNode } from "react";
-import type { JobData } from "../api/types";
+import type { Job, JobData } from "../api/types";
 import type { AnswerPartProps, Prediction } from "../checkpoints/Answer";
+import type { ScoringProps } from "../checkpoints/Threshold";
 import type { EvaluatedHead, Example, Head } from "../evaluations/queries";
 
 export type Task = NonNullable<JobData["task"]>;
@@ -16,13 +17,21 @@ export interface TaskView {
   takesSeveral?: boolean;
   /** Tells whether the samples are windows of a series. */
   isTimed?: boolean;
+  /** Tells whether the target is the only input too, and the samples are passages of it. */
+  continuesText?: boolean;
   /** Says whether a row gets one class or any number of labels, and so is right or wrong. */
   chooses?: "class" | "label";
 
   /** Gives a prediction in a few words. `Answer` is shown below them. */
   headline?: (prediction: Prediction) => string | undefined;
   Answer?: ComponentType<AnswerPartProps>;
+  /** Takes the place of the usual form for trying a checkpoint. */
+  TryOut?: ComponentType<ScoringProps>;
+  /** Is shown beside a run's curves. */
+  RunSection?: ComponentType<{ job: Job }>;
 
+  /** Takes the place of all that an evaluation shows below its scores. */
+  Findings?: ComponentType<EvaluatedHead>;
   /** Lists the sections of an evaluation. */
   sections?: Record<string, ComponentType<EvaluatedHead>>;
   /** Tells whether an evaluation has a map of its rows, and their nearest training rows. */

@@ -14,6 +14,7 @@ import { SeeErrors } from "../evaluations/actions";
 import { formatTime } from "../shell/format";
 import { Loaded } from "../shell/states";
 import { ModelSweeps } from "../sweeps/links";
+import { taskView } from "../tasks/registry";
 import { MainCurves } from "./Curves";
 import { useLive } from "./events";
 import { NotTrainedYet } from "./NotTrainedYet";
@@ -92,6 +93,7 @@ function Away({ label, href, children }: { label: string; href: string; children
 function Run({ job }: { job: Job }) {
   const [, navigate] = useLocation();
   const { stored, rows, progress } = useLive(job);
+  const { RunSection } = taskView(job.data.task);
   return (
     <>
       <Group gap={6} wrap="nowrap" mih={26}>
@@ -105,6 +107,7 @@ function Run({ job }: { job: Job }) {
       <Loaded query={stored} what="the curves">
         {() => <MainCurves job={job} rows={rows} />}
       </Loaded>
+      {RunSection && <RunSection job={job} />}
       <StrongBaseline job={job} />
       <PredictUnlabelledOfRun job={job} />
       <RunCheckpoints job={job} />

@@ -18,8 +18,8 @@ const TITLES = new Map([
   ["lr", "Learning rate"],
 ]);
 /** The metric that best sums up a run is the first of these that it has. */
-const HEADLINES = ["iou", "accuracy", "f1", "mase", "smape", "r2", "rmse"];
-const LOWER_IS_BETTER = /(loss|rmse|mae|mase|smape)$/;
+const HEADLINES = ["loss_per_character", "iou", "accuracy", "f1", "mase", "smape", "r2", "rmse"];
+const LOWER_IS_BETTER = /(loss|rmse|mae|mase|smape|loss_per_character)$/;
 const SHARES = /(accuracy|exact_match|precision|recall|f1)$/;
 const NOT_SCORES = ["epoch", "seconds", "lr"];
 

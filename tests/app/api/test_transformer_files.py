@@ -71,7 +71,7 @@ def test_the_report_on_data_has_the_vocabulary_of_the_starting_checkpoint(api, t
         report = api.post(
             "/validate", {"graph": graph, "data": data, "init_from": {"checkpoint": checkpoint}}
         )
-        (words,) = (each for each in report["layers"] if each["path"] == "embeddings.words")
+        (words,) = (each for each in report["layers"] if each["path"] == "words")
         return words["parameters"] and words["parameters"][0]["shape"][0]
 
     assert vocabulary(made["checkpoint"]["id"]) == model.config.vocab_size != vocabulary("deleted")

@@ -128,12 +128,10 @@ def test_files_with_the_same_columns_are_typed_together_and_joined_in_order(read
 
 
 def test_a_folder_of_documents_is_not_joined_line_by_line(read):
+    files = {f"{mood}/{n}.txt": f"It was {mood} {n} times.\n" for mood in ("good", "bad") for n in (1, 2)}
+    assert "Their folders are not classes" in read(zipped(files)).warnings[-1]
     with pytest.raises(Refusal, match="do not say which"):
-        read(
-            zipped(
-                {f"{mood}/{n}.txt": f"It was {mood} {n} times.\n" for mood in ("good", "bad") for n in (1, 2)}
-            )
-        )
+        read(zipped(files), prose=False)
 
 
 def test_a_template_tells_the_test_images_that_lie_among_the_others(read):

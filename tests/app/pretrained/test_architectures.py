@@ -110,6 +110,7 @@ def test_half_precision_weights_load(dtype, tmp_path):
     [
         pytest.param(name, marks=[] if name == "all-MiniLM-L6-v2" else pytest.mark.full)
         for name in TRANSFORMERS
+        if not BACKBONES[name].writes
     ],
 )
 def test_a_published_backbone_agrees_with_transformers(name, tmp_path):
@@ -120,7 +121,7 @@ def test_a_published_backbone_agrees_with_transformers(name, tmp_path):
     # The multilingual one names the first token of every text as its padding, which would then not learn.
     padding = {"pad_token_id": backbone.padding} if backbone.takes == "text" else {}
     model = loader.from_pretrained(paths[0].parent, **padding)
-    rate = {"dinov2-small": 1e-5, "distilgpt2": 1e-4}.get(name, 3e-3)
+    rate = {"dinov2-small": 1e-5}.get(name, 3e-3)
     graph, recipe = assert_agrees(paths[0].parent, tmp_path, model, "cpu", rate)
     assert graph == backbone.graph()
     if backbone.classes:

@@ -56,8 +56,12 @@ export function DataFields(props: DataProps) {
       </Group>
       {outputs.length > 1 ? <Heads {...props} outputs={outputs} /> : <OneTarget {...props} />}
       {forecasts(data) && <Forecast {...props} />}
-      <Inputs {...props} />
-      <SuspectInputs {...props} />
+      {!taskView(data.task).continuesText && (
+        <>
+          <Inputs {...props} />
+          <SuspectInputs {...props} />
+        </>
+      )}
     </>
   );
 }

@@ -4,6 +4,7 @@ import { columnsOfType, listed } from "../../data/columns";
 import { columnNames } from "../../data/describe";
 import type { Schema } from "../../document/values";
 import { COUNT } from "../../shell/SettingField";
+import { taskView } from "../../tasks/registry";
 import type { DataProps } from "./data";
 
 function oneOrSeveral(one: Schema): Schema {
@@ -26,7 +27,14 @@ const FOR_TEXT = {
   length: { ...COUNT, description: "In tokens; a longer text is cut." },
 };
 
+const FOR_WRITING = {
+  tokenizer: { enum: ["characters", "subwords"] },
+  length: { ...COUNT, description: "How many tokens it reads to predict the next." },
+};
+
 export function preprocessSchema({ dataset, data }: DataProps, input: string): Schema {
+  const isProse = dataset.columns.some(({ name, prose }) => prose && name === data.target);
+  if (data.task ? taskView(data.task).continuesText : isProse) return { properties: FOR_WRITING };
   const fed = data.inputs ? listed(data.inputs[input]) : columnNames(dataset);
   const has = (...types: string[]) =>
     columnsOfType(dataset, ...types).some((name) => fed.includes(name) && name !== data.target);
