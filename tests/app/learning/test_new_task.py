@@ -30,10 +30,14 @@ MAY_NAME_FEATURES = (
     "app/learning/feature_fitting.py",
     "app/learning/image_size.py",
     "app/learning/target_encoding.py",
+    "app/learning/tasks/language.py",  # It predicts the tokens of its own feature, as `passages` cuts them.
+    "app/learning/passages.py",
     "app/pretrained/processors.py",
 )
 # One is a word by which a column of masks is known, and the other a field of a reply.
 NO_TASK = {("app/data/readers/image_tables.py", "segmentation"), ("app/api/results.py", "reconstruction")}
+NO_TASK |= {("app/data/readers/boxes/coco.py", "segmentation")}  # a key of COCO's
+NO_TASK |= {("engine/formats/onnx_import/operators/__init__.py", "language")}  # a group of operators
 
 
 def mentions(source, words):
