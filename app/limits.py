@@ -28,6 +28,7 @@ TRAINING_MEMORY = Limit(
 UNPACKED = Limit("unpacked", 100 << 30, "bytes", "What one import's zips and gzip files unpack to.")
 ARCHIVE_FILES = Limit("archive-files", 2_000_000, "files", "The files in one import's zips.")
 PIXELS = Limit("pixels", 200_000_000, "pixels", "One image or mask.")
+AUDIO_SECONDS = Limit("audio-seconds", 3600, "seconds", "The length of one sound file.")
 COLUMNS = Limit("columns", 20_000, "columns", "The columns of a table, or the arrays of an import.")
 EMPTY_CELLS = Limit("empty-cells", 2_000_000, "cells", "Those that a workbook spans beyond its tables.")
 CLASSES = Limit("classes", 25_000, "classes", "The classes of a target or a column of masks.")
@@ -55,6 +56,7 @@ LIMITS = (
     UNPACKED,
     ARCHIVE_FILES,
     PIXELS,
+    AUDIO_SECONDS,
     COLUMNS,
     EMPTY_CELLS,
     CLASSES,

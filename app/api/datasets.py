@@ -40,7 +40,9 @@ class Waiting(TextFields):
 
 
 class DatasetFiles(Waiting, ImportOptions):
-    file: list[UploadFile] = Field(min_length=1, description="Tables, images or arrays, or zips of them.")
+    file: list[UploadFile] = Field(
+        min_length=1, description="Tables, images, sounds or arrays, or zips of them."
+    )
     name: Name | None = None
 
 
@@ -61,7 +63,7 @@ class DatasetChange(Strict):
 
 class Column(Reply):
     name: str
-    type: str = Field(description="number, category, text, date, image, mask or array; more may come.")
+    type: str = Field(description="number, category, text, date, image, mask, audio or array; more may come.")
     classes: list[str] | None
     shape: list[int] | None = Field(
         description="Of one image, mask or array. For image files, the usual one."

@@ -32,6 +32,7 @@ from app.inference import files, scoring
 from app.inference.history import latest_rows
 from app.inference.predicting import Model
 from app.inference.scorer import Scorer
+from app.inference.spectrogram import draw_sound
 from app.inference.uploads import Files
 from app.learning.recipe_codec import load_recipe
 from app.workbench import Workbench
@@ -78,7 +79,7 @@ class PredictRequest(RowsOrTensors):
 
 
 class UploadedFiles(TextFields, ImportOptions):
-    file: list[UploadFile] = Field(min_length=1, description="A table, images, a zip or arrays.")
+    file: list[UploadFile] = Field(min_length=1, description="A table, images, sounds, a zip or arrays.")
 
 
 class PredictFiles(UploadedFiles):
@@ -93,9 +94,10 @@ class Predictions(Reply):
         None,
         description="In order. By task: `label` or `labels`, and `probabilities`; `value`, with its 80% "
         "interval from `low` to `high` and a forecast's `times` and `series`; `error` and `value` or "
-        "`image`; `mask`. Several heads nest by output name.",
+        "`image`; `mask`. A long sound adds `windows`, each with `start`, `end`, `quiet` and its own answer. "
+        "Several heads nest by output name.",
     )
-    files: list[str] | None = Field(None, description="For images: the name of each.")
+    files: list[str] | None = Field(None, description="For images or sounds: the name of each.")
     outputs: dict[str, Any] | None = Field(None, description="For `tensors`: a batch by output name.")
     activations: dict[str, Any] | None = Field(None, description="For `layers`: a batch by path.")
     warnings: list[str]
@@ -228,6 +230,23 @@ def get_signature(checkpoint: CheckpointDep) -> Any:
         "series": timeline.series if timeline else [],
         "dataset_id": recipe.holdout.dataset_id if recipe.holdout else None,
     }
+
+
+class Sound(Strict):
+    column: str
+    base64: str = Field(description="The file.")
+
+
+class Spectrogram(Reply):
+    checkpoint_id: int
+    picture: str = Field(description="A PNG in base64 of the whole sound, in the model's bands.")
+    seconds: float
+
+
+@router.post("/checkpoints/{ref}/spectrogram", response_model=Spectrogram, openapi_extra=INTERNAL_ROUTE)
+async def draw_spectrogram(bench: Bench, asker: Scoring, sound: Sound) -> Response:
+    """Draws a sound as the checkpoint hears it."""
+    return await asker.reply(bench.predictions, draw_sound, sound.column, sound.base64, threads=1)
 
 
 class HistoryQuery(TextFields):

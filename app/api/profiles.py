@@ -1,4 +1,4 @@
-"""These routes show a dataset's profile, rows and images."""
+"""These routes show a dataset's profile, rows, images and sounds."""
 
 import asyncio
 import math
@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 from fastapi import Query, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import StreamingResponse
+from fastapi.responses import FileResponse, StreamingResponse
 from pydantic import ConfigDict, Field
 
 from app.api.common import (
@@ -23,8 +23,9 @@ from app.api.common import (
     TotalColumns,
     router_for,
 )
+from app.api.scoring import Scratch
 from app.common.json_stream import json_chunks
-from app.data.browsing import find_rows, rows_to_json, thumbnail
+from app.data.browsing import find_rows, rows_to_json, thumbnail, write_playable
 from app.data.dataset import Dataset, Rows
 from app.data.findings import findings
 from app.data.profile import load_profile
@@ -66,10 +67,16 @@ class BoxProfile(Reply):
     ignored: int = Field(description="Crowds and difficult objects, which no other figure counts.")
     empty_images: int
     sides: Histogram | None = Field(description="Of the root of each box's area, in pixels.")
+class ValueCount(Reply):
+    value: int
+    count: int
 
 
 class ColumnProfile(Reply):
-    """In a profile, `min` to `histogram` are of numbers, array values, seconds from 1970, or text lengths."""
+    """In a profile, `min` to `histogram` are of numbers, array values, seconds from 1970, or lengths.
+
+    A text's length is in characters, and a clip's in seconds.
+    """
 
     model_config = ConfigDict(json_schema_serialization_defaults_required=True)
 
@@ -91,6 +98,8 @@ class ColumnProfile(Reply):
     heights: tuple[int, int] | None = None
     sizes: list[ImageSize] | None = Field(None, description="The commonest.")
     boxes: BoxProfile | None = Field(None, description="With it, `min` to `histogram` are of boxes an image.")
+    sample_rates: list[ValueCount] | None = Field(None, description="Of sounds: the commonest, in Hz.")
+    channels: list[ValueCount] | None = None
 
 
 class DataFinding(Reply):
@@ -126,12 +135,16 @@ class RowQuery(Paging, ColumnPaging):
     split: str | None = None
     column: str | None = Field(None, description="With `value`: only the rows that have it in this column.")
     value: str | None = None
-    pictures: bool = Field(True, description='If false, an image is `{"row": its row}`.')
+    pictures: bool = Field(True, description='If false, an image or a sound is `{"row": its row}`.')
 
 
 class ImageQuery(TextFields):
     column: str | None = Field(None, description="By default, the first that holds images.")
     size: int = Field(128, ge=1, le=2048, description="The most pixels a side. Nothing is enlarged.")
+
+
+class SoundQuery(TextFields):
+    column: str | None = Field(None, description="By default, the first that holds sounds.")
 
 
 @router.get("/datasets/{dataset_id}/profile", response_model=Profile)
@@ -158,7 +171,7 @@ def _positive(dataset: Dataset, targets: list[str]) -> str | None:
 def list_rows(bench: Bench, dataset_id: PathId, query: Annotated[RowQuery, Query()]) -> Any:
     """Returns rows by column name, as `predict` takes them.
 
-    A missing value is null, and an image is `{"base64": its file}`.
+    A missing value is null, and an image or a sound is `{"base64": its file}`.
     """
     if (query.column is None) != (query.value is None):
         raise Refusal("`column` and `value` go together. Send both, or neither.")
@@ -169,7 +182,7 @@ def list_rows(bench: Bench, dataset_id: PathId, query: Annotated[RowQuery, Query
     shown = Dataset([dataset[name] for name in dict.fromkeys([*names, *map(clean, query.also)])])
     if query.pictures and len(rows) > 1 and _image_bytes(shown, rows) > _MAX_PAGE_BYTES:
         raise Refusal(
-            f"These rows hold over {_MAX_PAGE_BYTES >> 20} MB of images. "
+            f"These rows hold over {_MAX_PAGE_BYTES >> 20} MB of images or sounds. "
             "Lower `limit`, or send `pictures=false`."
         )
     # A row may hold a long text, a large array or thousands of columns.
@@ -190,7 +203,10 @@ def _image_bytes(dataset: Dataset, rows: Rows) -> int:
 async def get_picture(
     bench: Bench, dataset_id: PathId, row: PathId, query: Annotated[ImageQuery, Query()]
 ) -> Response:
-    """Returns a small, upright copy of an image. A mask has a colour for each class."""
+    """Returns a small, upright copy of an image. A mask has a colour for each class.
+
+    For a sound, it is the spectrogram of its first minute.
+    """
     dataset = await run_in_threadpool(bench.library.open, dataset_id)
     make = partial(thumbnail, dataset, query.column, row, query.size)
     is_large = any(math.prod(column.usual_shape[-2:]) > _LARGE_PIXELS for column in dataset.columns)
@@ -199,3 +215,16 @@ async def get_picture(
     )
     # Not for ever: with another data folder, the same address means another dataset.
     return Response(content, media_type=media_type, headers={"Cache-Control": "private, max-age=60"})
+
+
+@router.get(
+    "/datasets/{dataset_id}/sounds/{row}",
+    response_class=Response,
+    responses={200: {"content": {"audio/wav": {}}}},
+)
+def get_sound(
+    bench: Bench, scratch: Scratch, dataset_id: PathId, row: PathId, query: Annotated[SoundQuery, Query()]
+) -> Response:
+    """Returns a clip as a WAV file of one channel and 16 bits."""
+    write_playable(bench.library.open(dataset_id), query.column, row, path := scratch / "sound.wav")
+    return FileResponse(path, media_type="audio/wav", headers={"Cache-Control": "private, max-age=60"})

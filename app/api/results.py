@@ -147,7 +147,7 @@ class Origin(Reply):
         description="As an editor or a spreadsheet numbers it. With no `file`, from 1 in its split."
     )
     split: str | None = Field(description="If the dataset has several.")
-    image: str | None = Field(description="The file name of its image.")
+    image: str | None = Field(description="The file name of its image or sound.")
 
 
 class DatasetRow(Reply):

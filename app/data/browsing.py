@@ -1,18 +1,22 @@
-"""Shows a dataset to a person, as rows in JSON and thumbnails of its images."""
+"""Shows a dataset to a person, as rows in JSON and thumbnails of its images and sounds."""
 
 import base64
 import colorsys
+import wave
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from app.data.boxes import CLASS, boxes_to_json, every_box, size_at
-from app.data.dataset import IMAGE_TYPES, Column, Dataset, Rows
+from app.data.audio import Clip, durations
+from app.data.dataset import FILE_TYPES, Column, Dataset, Rows
 from app.data.images import file_of, for_display, image_at, mask_key, mask_keys
 from app.data.scanning import row_chunks
+from app.data.spectrograms import draw_clip
 from app.data.spelling import clean
 from app.errors import NotFound, Refusal
 from engine.errors import suggest
@@ -21,6 +25,10 @@ VOID_COLOUR = (128, 128, 128)
 
 _MAX_PNG_AREA = 128 * 128
 _GOLDEN_TURN = 0.381966
+_MAX_DRAWN_SECONDS = 60  # The page knows this too, to place its playhead.
+_DRAWN_BANDS = 64
+_DRAWN_RATES = (1000, 48_000)
+_PLAYED_RATES = (8000, 48_000)
 
 
 def rows_to_json(dataset: Dataset, rows: Iterable[int], *, images: bool = True) -> list[dict[str, Any]]:
@@ -49,9 +57,11 @@ def abridged(dataset: Dataset, maximum: int) -> Dataset:
 
 
 def _to_json(column: Column, row: int, images: bool) -> Any:
-    if column.type in IMAGE_TYPES:
-        if not _has_image(column, row):
+    if column.type in FILE_TYPES:
+        if not _has_file(column, row):
             return None
+        if not images and column.type == "audio":
+            return {"row": row, "seconds": float(durations(column, np.array([row]))[0])}
         if not images:
             return {"row": row}
         file = file_of(image_at(column, row)) if column.blob is None else column.content(row)
@@ -66,7 +76,7 @@ def _to_json(column: Column, row: int, images: bool) -> Any:
     return column.texts([row])[0] or None
 
 
-def _has_image(column: Column, row: int) -> bool:
+def _has_file(column: Column, row: int) -> bool:
     return column.blob is None or bool(column.present(slice(row, row + 1))[0])
 
 
@@ -97,7 +107,9 @@ def _stored_value(column: Column, label: str) -> float:
             raise Refusal(f"`{column.name}` has no class `{label}`. {suggest(label, column.labels)}")
         return column.labels.index(label)
     if column.type != "number":
-        raise Refusal(f"Rows are chosen by a category or a number, but `{column.name}` holds {column.type}s.")
+        raise Refusal(
+            f"Rows are chosen by a category or a number, but `{column.name}` holds {column.contents}."
+        )
     try:
         return float(label)
     except ValueError:
@@ -107,8 +119,10 @@ def _stored_value(column: Column, label: str) -> float:
 def thumbnail(dataset: Dataset, name: str | None, row: int, size: int) -> tuple[bytes, str]:
     """Returns a file that any browser shows, at most `size` pixels a side, and its media type."""
     column = _image_column(dataset, name)
-    if row >= len(dataset) or not _has_image(column, row):
+    if row >= len(dataset) or not _has_file(column, row):
         raise NotFound(f"`{column.name}` has no image in row {row}.")
+    if column.type == "audio":
+        return file_of(_spectrogram(column, row, size)), "image/png"
     if column.type == "mask":
         mask = image_at(column, row)
         mask.thumbnail((size, size), Image.Resampling.NEAREST, reducing_gap=None)
@@ -121,9 +135,33 @@ def thumbnail(dataset: Dataset, name: str | None, row: int, size: int) -> tuple[
     return file_of(image, form), f"image/{form.lower()}"
 
 
+def _spectrogram(column: Column, row: int, size: int) -> Image.Image:
+    assert column.audio_info is not None
+    seconds = min(float(durations(column, np.array([row]))[0]), _MAX_DRAWN_SECONDS)
+    rate = int(np.clip(column.audio_info[row, 1], *_DRAWN_RATES))
+    return draw_clip(Clip.at(column, row), seconds, rate, min(size, _DRAWN_BANDS), size)
+
+
+def write_playable(dataset: Dataset, name: str | None, row: int, path: Path) -> None:
+    """Writes a row's clip as a WAV file that any browser plays."""
+    columns = dataset.columns if name is None else [dataset[clean(name)]]
+    if not (column := next((each for each in columns if each.audio_info is not None), None)):
+        raise Refusal("The dataset has no sounds." if name is None else f"`{name}` does not hold sounds.")
+    if row >= len(dataset) or not _has_file(column, row):
+        raise NotFound(f"`{column.name}` has no sound in row {row}.")
+    assert column.audio_info is not None
+    rate = int(np.clip(column.audio_info[row, 1], *_PLAYED_RATES))
+    with wave.open(str(path), "wb") as file:
+        file.setparams((1, 2, rate, 0, "NONE", ""))
+        for block in Clip.at(column, row).mono(rate):
+            file.writeframesraw(
+                (block.clip(-1, 1) * np.iinfo(np.int16).max).round().astype(np.int16).tobytes()
+            )
+
+
 def _image_column(dataset: Dataset, name: str | None) -> Column:
     for column in dataset.columns if name is None else [dataset[clean(name)]]:
-        if column.type in IMAGE_TYPES:
+        if column.type in FILE_TYPES:
             return column
     raise Refusal("The dataset has no images." if name is None else f"`{name}` does not hold images.")
 

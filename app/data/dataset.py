@@ -22,11 +22,12 @@ from engine.errors import show_shape, suggest
 Rows = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
-ColumnType = Literal["number", "category", "text", "date", "image", "mask", "boxes", "array"]
+ColumnType = Literal["number", "category", "text", "date", "image", "mask", "boxes", "audio", "array"]
 DateOrder = Literal["ymd", "dmy", "mdy"]
 
 SCALAR_TYPES = ("number", "category", "text", "date")
 IMAGE_TYPES = ("image", "mask")
+FILE_TYPES = (*IMAGE_TYPES, "audio")
 FORMAT = 1
 SPLITS = ("train", "validation", "test")
 MAX_CLASSES = 1000
@@ -78,7 +79,7 @@ class Column:
 
     number, date: a float64, NaN if missing. A date counts seconds from 1970, by its own wall clock.
     category: an index into `labels`, or MISSING.
-    text, image, mask: where the cell's UTF-8 or file starts and stops in `blob`. Empty if missing.
+    text, image, mask, audio: where the cell's UTF-8 or file starts and stops in `blob`. Empty if missing.
     image with no `blob`: uint8 pixels, (channels, height, width).
     boxes: where the cell starts and stops in `blob`, as `app.data.boxes` reads it. Empty if missing.
     array: the array, in its own type and shape.
@@ -93,7 +94,7 @@ class Column:
     usual_shape: tuple[int, ...] = ()
     """Image files have (1 or 3, median height, median width) here. A mask has no channels."""
     sources: tuple[str, ...] = ()
-    """Names each row's image file."""
+    """Names each row's image or sound file."""
     date_order: DateOrder | None = None
     spelling: Spelling = Spelling()
     offsets: Seconds | None = None
@@ -108,6 +109,8 @@ class Column:
     """Is true for texts that are passages of files, so that each goes on where the one before it ends."""
     keys: NDArray[np.uint64] | None = None
     """Keeps each image's or array's fingerprint from the import, so that no job hashes them all."""
+    audio_info: NDArray[np.int64] | None = None
+    """Sound files have each row's samples, sample rate and channels here."""
 
     @classmethod
     def packed(cls, name: str, kind: ColumnType, cells: Iterable[bytes], **described: Any) -> Self:
@@ -130,6 +133,11 @@ class Column:
         """Returns the shape of one cell."""
         return self.values.shape[1:] if self.blob is None else self.usual_shape
 
+    @property
+    def contents(self) -> str:
+        """Returns what a message calls the column's cells."""
+        return self.type if self.type in ("audio", "boxes") else f"{self.type}s"
+
     def content(self, row: int) -> bytes:
         """Returns the bytes of a cell that is kept in `blob`."""
         assert self.blob is not None
@@ -140,7 +148,7 @@ class Column:
         if self.type == "text":
             return [self.content(row).decode() for row in rows]
         if self.type not in ("number", "date", "category"):
-            raise Refusal(f"`{self.name}` holds {self.type}s, not one value for each row.")
+            raise Refusal(f"`{self.name}` holds {self.contents}, not one value for each row.")
         picked = np.fromiter(rows, np.int64)
         values = self.values[picked].tolist()
         if self.offsets is not None:
@@ -169,7 +177,16 @@ class Column:
         sources, ids = (tuple(x[row] for row in rows) if x else () for x in (self.sources, self.ids))
         offsets = None if self.offsets is None else self.offsets[rows]
         keys = None if self.keys is None else self.keys[rows]
-        return replace(self, values=self.values[rows], sources=sources, ids=ids, offsets=offsets, keys=keys)
+        info = None if self.audio_info is None else self.audio_info[rows]
+        return replace(
+            self,
+            values=self.values[rows],
+            sources=sources,
+            ids=ids,
+            offsets=offsets,
+            keys=keys,
+            audio_info=info,
+        )
 
     @cached_property
     def instants(self) -> NDArray[Any]:
@@ -192,9 +209,8 @@ class Column:
                 self.name, "category", np.array([index.get(each, MISSING) for each in texts]), (*index,)
             )
         if self.blob is not None or self.values.size != len(self.values):
-            raise Refusal(
-                f"`{self.name}` holds {show_shape(self.shape)} {self.type}s, not one class for each row."
-            )
+            held = f"{show_shape(self.shape)} {self.contents}" if self.shape else self.contents
+            raise Refusal(f"`{self.name}` holds {held}, not one class for each row.")
         numbers = self.values.reshape(-1)
         distinct = np.unique(numbers[self.present()])
         codes = np.where(self.present(), np.searchsorted(distinct, numbers), MISSING).astype(np.int32)
@@ -311,7 +327,7 @@ class Dataset:
                 {key: getattr(each, key) for key in _DESCRIBED}
                 | {"values": _write(file, each.values), "blob": _write(file, each.blob)}
                 | {"spelling": asdict(each.spelling), "offsets": _write(file, each.offsets)}
-                | {"keys": _write(file, each.keys)}
+                | {"keys": _write(file, each.keys), "audio_info": _write(file, each.audio_info)}
                 for each in self.columns
             ]
             origins = self.origins and vars(self.origins) | {"places": _write(file, self.origins.places)}
@@ -363,10 +379,14 @@ def _load_column(mapped: NDArray[np.uint8], stored: dict[str, Any]) -> Column:
         for key, value in stored.items()
         if key in _DESCRIBED
     }
-    places: list[Any] = [stored["values"], stored["blob"], stored.get("offsets"), stored.get("keys")]
-    values, blob, offsets, keys = (place and np.ndarray(buffer=mapped, **place) for place in places)
+    places = {key: stored.get(key) for key in ("blob", "offsets", "keys", "audio_info")}
+    arrays: dict[str, Any] = {
+        key: place and np.ndarray(buffer=mapped, **place) for key, place in places.items()
+    }
     spelling = Spelling(**{key: _with_tuples(value) for key, value in stored.get("spelling", {}).items()})
-    return Column(values=values, blob=blob, spelling=spelling, offsets=offsets, keys=keys, **described)
+    return Column(
+        values=np.ndarray(buffer=mapped, **stored["values"]), spelling=spelling, **arrays, **described
+    )
 
 
 def _with_tuples(value: Any) -> Any:

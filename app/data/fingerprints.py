@@ -173,7 +173,12 @@ def _as_number(cell: str) -> float | None:
 
 def content_key(content: bytes | memoryview) -> int:
     """Returns the key of a cell that holds these bytes."""
-    return int.from_bytes(hashlib.sha256(content).digest()[:8], "little")
+    return digest_key(hashlib.sha256(content).digest())
+
+
+def digest_key(digest: bytes) -> int:
+    """Returns the key of a cell whose bytes have this SHA-256."""
+    return int.from_bytes(digest[:8], "little")
 
 
 @dataclass(frozen=True)

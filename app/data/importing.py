@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from app.data.classes import with_classes
 from app.data.column_pages import ALL_COLUMNS, ColumnPage
-from app.data.dataset import IMAGE_TYPES, ColumnType, Dataset
+from app.data.dataset import FILE_TYPES, ColumnType, Dataset
 from app.data.fingerprints import with_array_keys
 from app.data.profile import save_profile
 from app.data.readers import read_contents
@@ -99,7 +99,7 @@ class Retyped(Derived):
             }
         files = [column for column in dataset.columns if column.sources]
         options["types"] = (earlier or {}) | {column.name: column.type for column in files} | types
-        still = [column for column in files if options["types"][column.name] in IMAGE_TYPES]
+        still = [column for column in files if options["types"][column.name] in FILE_TYPES]
         contents = Contents(
             images=[*{file.name: file for column in still for file in files_of(column) if file}.values()],
             tables=tables,

@@ -80,12 +80,14 @@ def _joined(old: Column, new: Column, order: Rows, arena: _Arena) -> Column:
         block[rows >= count] = new.values[rows[rows >= count] - count]
         release_pages(old.values)
         release_pages(values)
-    offsets = keys = None
+    offsets = keys = info = None
     if old.offsets is not None or new.offsets is not None:
         zones = [np.full(len(x.values), np.nan) if x.offsets is None else x.offsets for x in (old, new)]
         offsets = np.concatenate(zones)[order]
     if old.keys is not None and new.keys is not None:
         keys = np.concatenate([old.keys, new.keys])[order]
+    if old.audio_info is not None and new.audio_info is not None:
+        info = np.concatenate([old.audio_info, new.audio_info])[order]
     shape = old.usual_shape
     if old.type == "image" and shape:  # One colour image among grey ones makes them all colour, as on import.
         shape = (max(shape[0], new.usual_shape[0]), *shape[1:])
@@ -94,6 +96,7 @@ def _joined(old: Column, new: Column, order: Rows, arena: _Arena) -> Column:
         values=values,
         offsets=offsets,
         keys=keys,
+        audio_info=info,
         usual_shape=shape,
         is_8_bit=old.is_8_bit and new.is_8_bit,
         sources=_names([(x.sources, len(x.values)) for x in (old, new)], order),

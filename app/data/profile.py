@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from app.common.distribution import distribution
 from app.data.box_profile import box_stats, class_counts
+from app.data.audio import durations
 from app.data.browsing import abridged, class_colour, rows_to_json
 from app.data.codes import label_counts
 from app.data.column_pages import PAGE_COLUMNS
@@ -73,6 +74,8 @@ def _stats(column: Column) -> Stats:
             "classes": _classes(class_counts(column)),
             **box_stats(column),
         }
+    if column.type == "audio":
+        return _audio_stats(column)
     if column.type == "text":
         return _text_stats(column)
     if column.type == "array":
@@ -127,6 +130,21 @@ def _text_stats(column: Column) -> Stats:
 
 def _distribution(values: NDArray[Any]) -> Stats:
     return distribution(lambda: row_chunks(values), _BINS, aligned=True)
+
+
+def _audio_stats(column: Column) -> Stats:
+    assert column.audio_info is not None
+    rows = np.flatnonzero(column.present())
+    rates, channels = (
+        [{"value": value, "count": count} for value, count in Counter(each).most_common(_SHOWN_SIZES)]
+        for each in column.audio_info[rows, 1:].T.tolist()
+    )
+    shown = {
+        "thumbnails": _filled_rows(column, _THUMBNAILS).tolist(),
+        "sample_rates": rates,
+        "channels": channels,
+    }
+    return shown | distribution(lambda: row_chunks(durations(column, rows)), _BINS)
 
 
 def _image_stats(column: Column) -> Stats:

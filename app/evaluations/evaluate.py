@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from shutil import rmtree
 from typing import Any
@@ -16,6 +17,7 @@ from app.inference.held_out import EvaluationOptions, encoder_for, rows_to_evalu
 from app.inference.predicting import Model
 from app.inference.scoring import OVERFLOW, check_finite
 from app.learning.intervals import IntervalEstimator
+from app.learning.long_clips import LongClips
 from app.learning.metrics import Baseline, MetricAccumulator, Outputs, baseline_name, baseline_outputs
 from app.learning.runtime import batch_size_for, parts
 from app.learning.tasks.base import Array
@@ -64,7 +66,9 @@ def evaluate(
         for rows in _runs(len(some), batch_size) if keep else [np.arange(len(some))]:
             runs.append(_predicted(model.predictor, replace(examples, rows=rows), batch_size))
             progress(float(part.start + rows[-1] + 1) / len(samples))
-        outputs = {name: np.concatenate([each[name] for each in runs]) for name in writers}
+        outputs: Outputs = {name: np.concatenate([each[name] for each in runs]) for name in runs[0]}
+        run = partial(_predicted, model.predictor, batch_size=batch_size)
+        outputs = LongClips(preprocessing, some).pooled(examples, run, outputs)
         targets = {name: np.asarray(each) for name, each in examples.targets.items()}
         del examples  # The next part's inputs can then take its memory, which is quicker than fresh pages.
         summaries = accumulator.add(outputs, targets, some)

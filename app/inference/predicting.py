@@ -12,6 +12,7 @@ from app.data.images import check_pixels
 from app.errors import Refusal, listing
 from app.learning import runtime
 from app.learning.features.arrays import to_integers
+from app.learning.long_clips import listed_windows
 from app.learning.nested import to_array
 from app.learning.preprocessing import Preprocessing
 from app.learning.raw import InputReader
@@ -25,6 +26,7 @@ from engine.train.generation import Generator
 
 Predicted = tuple[Samples, runtime.Arrays]
 
+_SPAN_VALUES = 3
 _FEWER_ROWS = "Send fewer rows at a time, or send them as a file with `download`."
 
 
@@ -75,6 +77,12 @@ class Model:
         """Returns `predictions`, and any `activations`, as iterators for `json_chunks` to take in order."""
         values = sum(each.reply_size for each in preprocessing.targets.values())
         check_reply_size(len(samples), values + self.activation_count(layers), _FEWER_ROWS, _smaller(layers))
+        if (windows := listed_windows(preprocessing, samples)) * (
+            values + _SPAN_VALUES
+        ) > REPLY_VALUES.maximum:
+            raise Refusal(
+                REPLY_VALUES.passed(f"The answers for {windows:,} windows of sound are", _FEWER_ROWS)
+            )
         activations = {path: list[NDArray[Any]]() for path in layers}
 
         def predictions() -> Iterator[list[Prediction]]:

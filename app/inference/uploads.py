@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from app.data.dataset import Dataset, Rows
+from app.data.dataset import FILE_TYPES, Dataset, Rows
 from app.data.readers import read_contents
 from app.data.readers.contents import classify_uploads
 from app.data.readers.entries import Unpacker
@@ -93,7 +93,7 @@ def _with_image_columns(
 ) -> ImportOptions:
     """Returns options that look only for the model's images, as a number may match a name by chance."""
     names = [column["name"] for column in preview_table(table, options.for_tables(), scratch)["columns"]]
-    images = find_columns((cell.column for cell in preprocessing.cells() if cell.type == "image"), names)
+    images = find_columns((cell.column for cell in preprocessing.cells() if cell.type in FILE_TYPES), names)
     return options.model_copy(
         update={"types": {name: "text" for name in names if name not in images.values()}}
     )

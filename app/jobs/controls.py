@@ -1,7 +1,7 @@
 """Builds the optimizer, schedule and other engine objects that a job's settings describe."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from app.errors import Refusal
 from app.jobs.spec import Config, JobSettings
@@ -15,13 +15,15 @@ from engine.train import (
     make_param_group,
     make_schedule,
 )
-from engine.train.augmentation import Augmenter, PixelScaling
+from engine.train.augmentation import Augmentation, Augmenter, PixelScaling
 from engine.train.early_stopping import EarlyStopping
 from engine.train.optimizers import Optimizer
 from engine.train.param_groups import ParamGroup
 from engine.train.schedule_extension import Extended, Extension
 from engine.train.schedules import Constant, Schedule
 from engine.train.weight_update import Averaging, Clipping
+
+_FOR_SOUNDS_ALONE = ("time_mask", "band_mask", "noise")
 
 
 @dataclass(frozen=True)
@@ -67,10 +69,12 @@ def augmenter_for(settings: JobSettings, preprocessing: Preprocessing) -> Augmen
     """Returns the job's augmenter, if any. An array of channels × height × width counts as an image."""
     if settings.augmentation is None:
         return None
-    images, shapes, channels_last = {}, {}, set()
+    images, shapes, channels_last, sounds = {}, {}, set(), {}
     for name, encoder in preprocessing.inputs.items():
         feature, *others = encoder.features
-        if feature.is_grid and not others and not encoder.windowed:
+        if feature.is_audio:
+            sounds[name] = feature.shape[1:]
+        elif feature.is_grid and not others and not encoder.windowed:
             shape = encoder.shape if len(encoder.shape) == 3 else feature.shape
             if len(shape) == 3:
                 scaling = feature.value_scaling
@@ -78,13 +82,22 @@ def augmenter_for(settings: JobSettings, preprocessing: Preprocessing) -> Augmen
                 shapes[name] = shape
                 if feature.is_channels_last:
                     channels_last.add(name)
-    if not images:
-        raise Refusal("`augmentation` changes images, and no Input takes any. Leave it out.")
+    if not images and not sounds:
+        raise Refusal("`augmentation` changes images and sounds, and no Input takes any. Leave it out.")
+    augmentation = make_augmentation(settings.augmentation)
+    _check_applies(augmentation, has_images=bool(images), has_sounds=bool(sounds))
     targets = preprocessing.targets.items()
     masks = [name for name, target in targets if target.masked_column is not None]
     copies = {name: target.copied_input for name, target in targets if target.copied_input is not None}
     sizes = {each.column: each.shape[-2:] for each in preprocessing.features()}
     boxes = {name: sizes[target.boxed_column] for name, target in targets if target.boxed_column is not None}
-    return Augmenter(
-        make_augmentation(settings.augmentation), images, masks, copies, shapes, channels_last, boxes
-    )
+    return Augmenter(augmentation, images, masks, copies, shapes, channels_last, boxes, sounds)
+
+
+def _check_applies(augmentation: Augmentation, *, has_images: bool, has_sounds: bool) -> None:
+    for each in fields(augmentation):
+        is_for_sounds = each.name in _FOR_SOUNDS_ALONE
+        applies = each.name == "shift" or (has_sounds if is_for_sounds else has_images)
+        if not applies and getattr(augmentation, each.name) != each.default:
+            what = "sounds" if is_for_sounds else "images"
+            raise Refusal(f"`augmentation.{each.name}` changes {what}, and no Input takes any. Leave it out.")

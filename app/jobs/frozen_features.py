@@ -43,6 +43,8 @@ def find_frozen_prefix(network: Network, settings: JobSettings, preprocessing: P
     augmenter = augmenter_for(settings, preprocessing)
     windowed = {name for name, encoder in preprocessing.inputs.items() if encoder.windowed}
     varying = {*(augmenter.images if augmenter else ()), *windowed, *target_encoded_inputs(preprocessing)}
+    # The cache has one entry for each row, and a clip may have many windows.
+    varying |= {name for name, each in preprocessing.inputs.items() if each.features[0].is_audio}
     return find_cut(network, settings.freeze, varying)
 
 

@@ -25,6 +25,7 @@ from app.learning.recipe import Recipe, WeightedLoss
 from app.learning.renaming import renamed_for_dataset
 from app.learning.selection import SELECTION, watched
 from app.learning.task_inference import with_implied_target
+from app.learning.training_windows import example_count
 from engine.document.report import Report
 from engine.document.signature import ModelSignature
 from engine.errors import suggest
@@ -129,7 +130,8 @@ def resolve(
         recipe = replace(recipe, moves=start.moves)
     labelled = LabelledData(dataset, preprocessing.targets.values(), preprocessing.timeline)
     # Every member's epoch is as long as that of the one with the most rows.
-    rows = max(len(own) for own, _ in fitted.holdout.folds(labelled)) if members > 1 else len(fitted.training)
+    by_member = [own for own, _ in fitted.holdout.folds(labelled)] if members > 1 else [fitted.training]
+    rows = max(example_count(preprocessing, fitted.training, own) for own in by_member)
     freeze = explicit_patterns(network, asked.freeze)
     check_trainable(network, recipe.objective, rows=rows, batch_size=asked.batch_size, freeze=freeze)
     check_terms(network, asked, preprocessing)

@@ -18,6 +18,7 @@ from app.learning.out_of_fold import OutOfFold
 from app.learning.runtime import batch_size_for
 from app.learning.samples import Samples
 from app.learning.target_encoding import member_examples, training_examples
+from app.learning.training_windows import with_training_windows
 from app.learning.weight_remapping import remap_weights
 from engine.backends import precisions_of
 from engine.backends.cuda.probe import find_gpus
@@ -108,7 +109,8 @@ class TrainingSetup:
 
     def start_trainer(self, threads: int | None, state: Arrays) -> None:
         """Makes the trainer, which resumes from `state` if there is any. A follower gets the leader's."""
-        self._examples = self._examples_by_member()
+        by_member, scratch = self._examples_by_member(), self.assignment.scratch
+        self._examples = with_training_windows(self.preprocessing, self.training, by_member, scratch)
         self._make_trainer(threads, state)
         if self.mesh:
             replicas.share_state(self.mesh, self.trainer)

@@ -8,6 +8,7 @@ import numpy as np
 
 from app.data.dataset import Column, Dataset
 from app.errors import Refusal, listing
+from app.learning.audio_proposal import propose_for_audio
 from app.learning.effort import STEP_FACTORS, Effort
 from app.learning.features.base import squeezed
 from app.learning.image_size import fitted_size
@@ -49,12 +50,24 @@ class JobDraft:
         self.reasons.insert(0, reason)
 
     def use(
-        self, template: str, reason: str, *, lr: float, steps: int, epochs: range, batch: int = 64
+        self,
+        template: str,
+        reason: str,
+        *,
+        lr: float,
+        steps: int,
+        epochs: range,
+        batch: int = 64,
+        rows: int | None = None,
     ) -> None:
-        """Chooses a template, to train for about so many steps within a range of epochs at `good` effort."""
+        """Chooses a template, to train for about so many steps within a range of epochs at `good` effort.
+
+        `rows` counts an epoch's examples, where a row of the dataset may give several.
+        """
+        rows = rows or self.rows
         self.use_template(template, reason)
-        batch = min(batch, 1 << max(3, round(math.log2(self.rows / 16))))
-        usual = np.clip(math.ceil(steps * batch / self.rows), epochs.start, epochs.stop)
+        batch = min(batch, 1 << max(3, round(math.log2(rows / 16))))
+        usual = np.clip(math.ceil(steps * batch / rows), epochs.start, epochs.stop)
         self.job |= {
             "epochs": math.ceil(usual * STEP_FACTORS[self.effort]),
             "batch_size": batch,
@@ -64,7 +77,9 @@ class JobDraft:
 
     def use_usual_template(self, columns: list[Column], *, can_mirror: bool = False) -> None:
         """Chooses a template by the inputs. Not all tasks `can_mirror`: a number may be a position."""
-        if images := self.images_among(columns):
+        if any(each.type == "audio" for each in columns):
+            propose_for_audio(self, columns)
+        elif images := self.images_among(columns):
             self._use_for_images(images, columns, can_mirror=can_mirror)
         elif columns and all(each.type == "text" for each in columns):
             reason = "An average of word vectors is quick, and hard to beat on short texts."

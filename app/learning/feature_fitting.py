@@ -11,8 +11,10 @@ import numpy as np
 from app.data.codes import holds_codes
 from app.data.dataset import Column, Dataset, Rows
 from app.errors import Refusal, listing
+from app.learning.audio_fitting import SOUND_TASKS, fitted_audio_feature
 from app.learning.features import (
     ArrayFeature,
+    AudioFeature,
     CalendarFeature,
     CategoryFeature,
     ClassTokenFeature,
@@ -59,6 +61,7 @@ _Kind = TypeVar("_Kind")
 _APPLIES_TO = {
     **dict.fromkeys(("mean", "std"), "numbers or images"),
     **dict.fromkeys(("resize", "crop", "interpolation"), "images"),
+    **dict.fromkeys(("sample_rate", "bands", "seconds"), "sound"),
     **dict.fromkeys(("tokenizer", "length"), "text, and an Input of int64"),
 }
 
@@ -115,7 +118,9 @@ class FeatureFitter:
         if self.earlier is None:
             return None
         old = self.earlier.inputs[name].features if name in self.earlier.inputs else ()
-        if len(old) == len(self.columns[name]) == 1 and isinstance(old[0], ImageFeature | TextFeature):
+        if len(old) == len(self.columns[name]) == 1 and isinstance(
+            old[0], ImageFeature | AudioFeature | TextFeature
+        ):
             return replace(old[0], column=column.name)
         return next((each for each in self.earlier.features() if each.column == column.name), None)
 
@@ -125,6 +130,11 @@ class FeatureFitter:
             raise Refusal(
                 f"The masks in `{column.name}` cannot feed a network. Leave them out (`data.exclude`)."
             )
+        if column.type == "audio":
+            if not all(task.is_per_row for task in self.tasks):
+                raise Refusal(SOUND_TASKS.format(column.name))
+            declared = self.signature.inputs[name]
+            return fitted_audio_feature(column, self.rows, declared, given, _only(AudioFeature, old))
         if column.type == "image":
             kept = _only(ImageFeature, old)
             feature = sized_image_feature(

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.learning.intervals import IntervalEstimator
+from app.learning.long_clips import LongClips
 from app.learning.preprocessing import Preprocessing
 from app.learning.runtime import batch_size_for, parts
 from app.learning.samples import Samples
@@ -107,6 +108,7 @@ class EvalSet:
         self._preprocessing, self._objective, self._samples = preprocessing, objective, samples
         self.examples = examples or preprocessing.examples(samples, scratch)
         self._accumulator = MetricAccumulator(preprocessing, objective)
+        self._long_clips: dict[int, LongClips] = {}
 
     @property
     def has_decoded_targets(self) -> bool:
@@ -149,7 +151,11 @@ class EvalSet:
             inputs, rows = Examples(self.examples.inputs), np.arange(part.start, part.stop)
             # A part has more rows than a batch, and so keeps more threads decoding.
             examples = inputs.take(rows) if inputs.is_decoded else replace(inputs, rows=rows)
-            return predictor.run(examples, batch_size or batch_size_for(self._preprocessing))
+            if part.start not in self._long_clips:
+                self._long_clips[part.start] = LongClips(self._preprocessing, self._samples[part])
+                self._long_clips[part.start].keep(len(rows) / len(self._samples))
+            run = partial(predictor.run, batch_size=batch_size or batch_size_for(self._preprocessing))
+            return self._long_clips[part.start].pooled(examples, run)
 
         return predicted
 

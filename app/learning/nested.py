@@ -1,6 +1,7 @@
-"""Reads the cells of JSON rows that hold more than one value: arrays and images."""
+"""Reads the cells of JSON rows that hold more than one value: arrays, images and sounds."""
 
 import base64
+import io
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from app.data.audio import AudioInfo, Clip
 from app.data.dataset import MAX_NUMBER, Column
 from app.errors import Refusal
 from app.learning.cells import shown
@@ -21,6 +23,8 @@ CheckImage = Callable[[bytes, str], None]
 
 
 def nested_column(cell: CellSpec, placed: Placed, check_image: CheckImage | None) -> Column:
+    if cell.type == "audio":
+        return _sounds(cell, placed)
     if cell.type == "image" and not all(isinstance(value, list) for value, _ in placed):
         return _images(cell, placed, check_image)
     assert cell.shape is not None
@@ -40,11 +44,27 @@ def _images(cell: CellSpec, placed: Placed, check: CheckImage | None) -> Column:
     return PartlyResizedColumn.packed(cell.column, "image", files, sources=sources, framed=framed)
 
 
-def _file(value: Any, where: str) -> bytes:
+def _sounds(cell: CellSpec, placed: Placed) -> Column:
+    files = [None if value is None else _file(value, where, "a sound") for value, where in placed]
+    info = [
+        AudioInfo() if file is None else Clip(io.BytesIO(file), where).checked()[0]
+        for file, (_, where) in zip(files, placed, strict=True)
+    ]
+    sources = tuple(where.replace("`", "") for _, where in placed)
+    return Column.packed(
+        cell.column,
+        "audio",
+        (each or b"" for each in files),
+        sources=sources,
+        audio_info=np.array(info, np.int64),
+    )
+
+
+def _file(value: Any, where: str, kind: str = "an image") -> bytes:
     try:
         return base64.b64decode(value["base64"].rpartition(",")[2])  # A data URL will do too.
     except (KeyError, TypeError, AttributeError, ValueError) as error:
-        raise Refusal(f'{where} must be {{"base64": an image file}}.') from error
+        raise Refusal(f'{where} must be {{"base64": {kind} file}}.') from error
 
 
 def _array(value: Any, where: str, shape: tuple[int, ...]) -> NDArray[Any]:

@@ -1,11 +1,12 @@
 """Turns columns into tensors and back, alike for training, evaluation and prediction."""
 
 import math
+import operator
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +30,15 @@ from app.learning.writing import Writer
 from engine.train.examples import Decoded, Examples, TokenWindows, Values, Windows
 
 Outputs = Mapping[str, NDArray[Any]]
+
+WINDOWS = "(windows)"
+"""Outputs of this name have a `Windowed` for each sample that was predicted window by window."""
+
+
+class Windowed(NamedTuple):
+    spans: list[dict[str, Any]]
+    """Says where each window lies in its clip, as a prediction lists it."""
+    outputs: Outputs
 
 
 @dataclass(frozen=True)
@@ -186,6 +196,10 @@ class Preprocessing:
             for label, *predictions in zip(labels(self.timeline, samples), *by_head.values(), strict=True):
                 for prediction in predictions:
                     prediction |= label
+        for place, windowed in enumerate(outputs.get(WINDOWS, ())):
+            for name, target in self.targets.items() if windowed else ():
+                answers = target.decode(windowed.outputs[name], samples[np.full(len(windowed.spans), place)])
+                by_head[name][place]["windows"] = list(map(operator.or_, windowed.spans, answers))
         if not self.has_heads:
             return by_head[self._first]
         return [dict(zip(by_head, row, strict=True)) for row in zip(*by_head.values(), strict=True)]

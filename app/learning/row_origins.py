@@ -11,7 +11,9 @@ from app.learning.tasks.base import OutputColumns
 def origin_of(dataset: Dataset, row: int) -> dict[str, Any]:
     """Returns a row's place in its file. With no known table, it is counted from 1 within its split."""
     split = next((name for name in dataset.splits if row in dataset.span(name)), None)
-    images = (each.sources[row] for each in dataset.columns if each.type == "image" and each.sources)
+    images = (
+        each.sources[row] for each in dataset.columns if each.type in ("image", "audio") and each.sources
+    )
     known = {"split": split if len(dataset.splits) > 1 else None, "image": next(filter(None, images), None)}
     if (origins := dataset.origins) and origins.places[row, 0] != NO_TABLE:
         file, line = origins.places[row].tolist()

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.errors import Refusal
+from app.learning.long_clips import LongClips
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
 from app.learning.scaling import blocks
@@ -42,14 +43,24 @@ def _power_of_two_within(limit: int) -> int:
 
 
 def run_in_parts(
-    preprocessing: Preprocessing, samples: Samples, run: Forward, activations: int
+    preprocessing: Preprocessing,
+    samples: Samples,
+    run: Forward,
+    activations: int,
+    *,
+    lists_windows: bool = False,
 ) -> Iterator[tuple[Samples, Arrays]]:
     """Yields as many samples at a time as fit in memory, with what `run` gives for them."""
+
+    def results(examples: Examples) -> Arrays:
+        return checked(examples, run(examples, batch_size_for(preprocessing)))
+
     for part in parts(preprocessing, len(samples), activations):
         some = samples[part]
         with np.errstate(over="ignore"):  # What overflows shows in the results, and is refused there.
             examples = Examples(preprocessing.encode(some))
-        yield some, checked(examples, run(examples, batch_size_for(preprocessing)))
+        clips = LongClips(preprocessing, some, lists_windows=lists_windows)
+        yield some, clips.pooled(examples, results)
 
 
 def run_in_blocks(
@@ -60,7 +71,7 @@ def run_in_blocks(
     `activations` is the number of values that it gives for each sample, besides the outputs.
     """
     width = activations + sum(math.prod(target.shape) for target in preprocessing.targets.values())
-    for some, results in run_in_parts(preprocessing, samples, run, activations):
+    for some, results in run_in_parts(preprocessing, samples, run, activations, lists_windows=True):
         for block in blocks(len(some), width, _VALUES_DECODED_AT_ONCE):
             yield some[block], {name: values[block] for name, values in results.items()}
 

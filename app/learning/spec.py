@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import Field, model_validator
 
 from app.common.schema import Id, Strict
+from app.data.audio import MAX_RATE
+from app.learning.features.audio import MAX_BANDS, MIN_MODEL_RATE
 from app.learning.features.images import MAX_SIDE, Interpolation
 from app.learning.features.text import MAX_TEXT_LENGTH
 from app.learning.features.tokenizer import TokenizerKind
@@ -41,6 +43,11 @@ class Preprocess(Strict):
     interpolation: Interpolation | None = None
     tokenizer: TokenizerKind | None = None
     length: int | None = Field(None, ge=1, le=MAX_TEXT_LENGTH, description="In tokens; a longer text is cut.")
+    sample_rate: int | None = Field(None, ge=MIN_MODEL_RATE, le=MAX_RATE, description="Of sound, in Hz.")
+    bands: int | None = Field(None, ge=8, le=MAX_BANDS, description="The mel bands of a spectrogram.")
+    seconds: float | None = Field(
+        None, ge=0.1, le=60, description="The window of sound that is heard at once."
+    )
 
 
 class TaskSpec(Strict):

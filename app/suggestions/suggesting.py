@@ -21,6 +21,7 @@ from app.learning.spec import ColumnNames, JobData, StepCount, TaskSpec, listed
 from app.learning.task_inference import columns_of, task_of, with_implied_target
 from app.learning.tasks import Task
 from app.learning.tasks.implied import implied_task
+from app.learning.training_windows import example_count
 from app.pretrained.backbones import BACKBONES, BackboneName, StoredBackbone
 from app.suggestions.backbone_choice import best_backbone, branch_for
 from app.suggestions.backbone_proposal import propose_backbone, settle_job
@@ -233,7 +234,8 @@ def _checked_job(
     monitor = target.monitor(done.fitted.validation)
     # A backbone's late epochs differ by a few right answers, so their count would pick one by luck.
     job["monitor"] = target.steadier(monitor) if "folds" in job or earlier else monitor
-    return job, resolved, len(done.fitted.training)
+    training = done.fitted.training
+    return job, resolved, example_count(resolved.recipe.preprocessing, training, training)
 
 
 def _useful_columns(draft: JobDraft, task: type[Task], needed: set[str | None]) -> list[Column]:

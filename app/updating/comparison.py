@@ -19,7 +19,8 @@ from app.inference.held_out import open_dataset
 from app.inference.predicting import Model
 from app.learning.intervals import MIN_BLOCKS, independent_units, jackknife_margin
 from app.learning.lineage import Lineage
-from app.learning.runtime import batch_size_for, checked, parts
+from app.learning.long_clips import LongClips
+from app.learning.runtime import Arrays, batch_size_for, checked, parts
 from app.learning.samples import Samples
 from app.learning.selection import higher_is_better
 from app.learning.tasks import Target
@@ -118,11 +119,14 @@ def _summaries(model: Model, fair: FairSamples, blocks: Rows, scales: list[Targe
     if (cut := preprocessing.cut(fair.samples)) is not fair.samples:
         rows = np.searchsorted(fair.samples.rows, cut.rows)
         fair, blocks = replace(fair[rows], samples=cut), blocks[rows]
+
+    def run(inputs: Examples) -> Arrays:
+        return checked(inputs, model.predictor.run(inputs, batch_size_for(preprocessing)))
+
     for part in parts(preprocessing, len(fair.samples)):
         for places, examples in fair.examples(part):
             some, own_blocks = fair.samples[places], blocks[places]
-            inputs = Examples(examples.inputs)
-            outputs = checked(inputs, model.predictor.run(inputs, batch_size_for(preprocessing)))
+            outputs = LongClips(preprocessing, some).pooled(Examples(examples.inputs), run)
             for (name, target), scale, summaries in zip(
                 preprocessing.targets.items(), scales, found, strict=True
             ):

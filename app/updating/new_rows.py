@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from app.data.boxes import boxes_column, with_labels
-from app.data.dataset import IMAGE_TYPES, SCALAR_TYPES, Column, Dataset
+from app.data.dataset import FILE_TYPES, SCALAR_TYPES, Column, ColumnType, Dataset
 from app.data.readers import read_contents
 from app.data.readers.boxes.json_cells import boxes_from_json
 from app.data.readers.boxes.search import BoxSearch
@@ -155,7 +155,7 @@ def _fitted(options: ImportOptions, contents: Contents, parent: Dataset) -> Impo
             continue  # If no layout fits, reading the file says what is wrong with it.
         if contents.images and wanted <= header.keys:
             # Only the dataset's image columns name files, as a number may match a name by chance.
-            files = {each.name.casefold(): each.type for each in parent.columns if each.type in IMAGE_TYPES}
+            files = {each.name.casefold(): each.type for each in parent.columns if each.type in FILE_TYPES}
             types = {name: files.get(name.casefold(), "text") for name in header.names}
             return tried.model_copy(update={"types": types})
         if header.keys == wanted:
@@ -163,11 +163,15 @@ def _fitted(options: ImportOptions, contents: Contents, parent: Dataset) -> Impo
     return options
 
 
+def _has_class_folders(dataset: Dataset) -> bool:
+    return dataset.names in (["image", "label"], ["audio", "label"])
+
+
 def _with_folder_as_label(raw: Dataset, parent: Dataset) -> Dataset:
-    """Labels images that all lie in the folder of one class, which an import takes for a mere wrapper."""
-    if raw.names != ["image"] or parent.names != ["image", "label"] or not raw["image"].sources:
+    """Labels files that all lie in the folder of one class, which an import takes for a mere wrapper."""
+    if not _has_class_folders(parent) or raw.names != parent.names[:1] or not raw.columns[0].sources:
         return raw
-    folders = [PurePosixPath(source).parent.name for source in raw["image"].sources]
+    folders = [PurePosixPath(source).parent.name for source in raw.columns[0].sources]
     classes = [*parent["label"].labels, *(old for old, _ in parent["label"].spelling.renames)]
     if len(set(folders)) > 1 or ClassIndex(classes).position(folders[0]) == len(classes):
         return raw
@@ -185,8 +189,9 @@ def _matched(parent: Dataset, names: Sequence[str], optional: Collection[str], s
     if not faults:
         return found
     advice = "New rows need just the dataset's columns, in any order; a cell may be empty."
-    if parent.names == ["image", "label"] and missing == ["label"]:
-        advice = "Put each image in a folder named after its class. A new class needs another beside it."
+    if _has_class_folders(parent) and missing == ["label"]:
+        noun = "sound" if parent.columns[0].type == "audio" else "image"
+        advice = f"Put each {noun} in a folder named after its class. A new class needs another beside it."
     elif extra and all(map(_UNNAMED.fullmatch, extra)) and len(missing) > 1:
         advice = "Give the file a header that names its columns."
     raise Refusal(f"{source} {', and '.join(faults)}. {advice}")
@@ -198,7 +203,8 @@ def _nested(column: Column, cells: RawColumn, packer: Packer) -> Column:
         return nested_column(CellSpec(column.name, "array", shape=column.shape), placed, None)
     # The dataset keeps files, so lists of pixels will not do.
     placed = [(None if isinstance(value, list) else value, where) for value, where in placed]
-    files = nested_column(CellSpec(column.name, "image", shape=column.shape), placed, None)
+    kind: ColumnType = "audio" if column.type == "audio" else "image"
+    files = nested_column(CellSpec(column.name, kind, shape=column.shape), placed, None)
     return packer.pack({column.name: column.type}, [[file] for file in files_of(files)]).columns[0]
 
 

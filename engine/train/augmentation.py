@@ -1,4 +1,4 @@
-"""Makes random changes to a batch of images, as part of the step's graph."""
+"""Makes random changes to a batch of images or spectrograms, as part of the step's graph."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +16,7 @@ from engine.ops.activation import clip
 from engine.ops.random import random_by_row
 from engine.train.box_grid import TARGET_FIELDS
 from engine.train.settings import Settings
+from engine.train.spectrogram_augmentation import masked, shifted, with_noise
 
 ANGLES = 1024  # Kernels have no sine, so a rotation is drawn from a table of so many.
 LUMINANCE = (0.299, 0.587, 0.114)
@@ -65,7 +66,8 @@ class Augmentation(Settings):
         float, About("Zooms in on a part that has at least this share of each side.", above=0, maximum=1)
     ] = 1.0
     shift: Annotated[
-        float, About("Moves by whole pixels, up to this share of each side.", minimum=0, maximum=0.5)
+        float,
+        About("Moves by up to this share of each side, or of a sound's window.", minimum=0, maximum=0.5),
     ] = 0.0
     rotation: Annotated[float, About("Turns by up to so many degrees.", minimum=0, maximum=180)] = 0.0
     colour: Annotated[
@@ -75,17 +77,32 @@ class Augmentation(Settings):
         float, About("Blanks a patch that has this share of each side.", minimum=0, maximum=1)
     ] = 0.0
     scale: Annotated[float, About("Zooms in or out by up to this share.", minimum=0, maximum=0.75)] = 0.0
+    time_mask: Annotated[
+        float, About("Silences up to this share of a sound's window.", minimum=0, maximum=1)
+    ] = 0.0
+    band_mask: Annotated[
+        float, About("Silences up to this share of a sound's bands.", minimum=0, maximum=1)
+    ] = 0.0
+    noise: Annotated[
+        float, About("Adds noise to a sound, up to this share of its range of levels.", minimum=0, maximum=1)
+    ] = 0.0
 
     has_kinds = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not (self._moves or self.colour or self.cutout):
+        if not (self._moves or self.colour or self.cutout or self.time_mask or self.band_mask or self.noise):
             raise ConfigError(
                 "This augmentation changes nothing. Set `flip`, `crop`, `scale`, `shift`, `rotation`, "
-                "`colour` or `cutout`, or leave it out.",
+                "`colour` or `cutout`, or for sound `time_mask`, `band_mask` or `noise`, or leave it out.",
                 code="missing_key",
             )
+
+    def spectrogram(self, batch: Tensor) -> Tensor:
+        batch = shifted(batch, self.shift) if self.shift else batch
+        batch = with_noise(batch, self.noise) if self.noise else batch
+        batch = masked(batch, 1, self.band_mask) if self.band_mask else batch
+        return masked(batch, 2, self.time_mask) if self.time_mask else batch
 
     @property
     def _moves(self) -> bool:
@@ -215,11 +232,15 @@ class Augmenter:
     shapes: Mapping[str, Shape] = field(default_factory=dict)  # of images that an Input takes flattened
     channels_last: Collection[str] = ()  # Inputs that take height × width × channels
     boxes: Mapping[str, Shape] = field(default_factory=dict)  # their images' size, by output that has boxes
+    sounds: Mapping[str, Shape] = field(default_factory=dict)  # bands and frames, by Input
 
     def __call__(self, inputs: Batch, targets: Batch) -> tuple[Batch, Batch]:
         rows = next(iter(inputs.values())).shape[0]
         draws = Draws(*(random_by_row((rows, 1, 1), name) for name in Draws._fields))
         inputs = inputs | {name: self._changed(name, inputs[name], draws) for name in self.images}
+        for name, shape in self.sounds.items():
+            changed = self.settings.spectrogram(inputs[name].reshape((rows, *shape)))
+            inputs[name] = changed.reshape(inputs[name].shape)
         moved = {name: self.settings.mask(targets[name], draws) for name in self.masks}
         moved |= {
             name: self.settings.boxes(targets[name], *size, draws=draws) for name, size in self.boxes.items()

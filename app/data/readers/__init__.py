@@ -11,7 +11,7 @@ from app.data.readers.boxes.assembling import read_boxes
 from app.data.readers.boxes.search import BoxSearch
 from app.data.readers.contents import Contents, classify_uploads
 from app.data.readers.conversion import convert_types, with_void
-from app.data.readers.entries import Entry, Unpacker
+from app.data.readers.entries import Entry, Unpacker, noun_for
 from app.data.readers.folders import read_class_folders
 from app.data.readers.image_tables import MASK_COLUMN, Images, read_listed
 from app.data.readers.naming import split_of
@@ -82,7 +82,8 @@ def _read_images(
                 notes = [f"The table was read in place of the lists {lists}."] if lists else []
                 return replace(dataset, warnings=[*dataset.warnings, *notes])
         names = listing(file.name for file in contents.tables.values())
-        cause = f"No column of {names} names the images, such as `{contents.images[0].name}`"
+        noun = noun_for(contents.images)
+        cause = f"No column of {names} names the {noun}s, such as `{contents.images[0].name}`"
         if not contents.tables_are_optional:
             raise Refusal(f"{cause}. Add one with each row's file name, or upload the two apart.")
         warnings.append(f"{cause}, so it was left out.")

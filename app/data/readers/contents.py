@@ -1,4 +1,4 @@
-"""Sorts what was uploaded into images, arrays and tables."""
+"""Sorts what was uploaded into images or sounds, arrays and tables."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from app.data.readers.boxes.assembling import BoxFiles
 from app.data.readers.boxes.search import BOX_FILES, BoxSearch
+from app.data.audio import AUDIO_SUFFIXES
 from app.data.readers.entries import ZIP_STARTS, Entry, Unpacker
 from app.data.readers.folders import SplitLists
 from app.data.readers.image_index import image_suffixes
@@ -22,6 +23,7 @@ from app.data.uploads import Upload
 from app.errors import Refusal, listing
 
 _IMAGE_START = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP", re.DOTALL)
+_AUDIO_START = re.compile(rb"(RIFF|RF64)....WAVE|fLaC[\0\x80]|OggS\0|ID3[\x02-\x04]\0", re.DOTALL)
 _ARRAY_START = re.compile(rb"\x93NUMPY|\0\0[\x08\x09\x0b-\x0e][\x01-\x08]")
 _ARCHIVE_SUFFIXES = (".zip", ".npz", ".tar", ".tgz")
 _SYSTEM_FILES = frozenset({"__macosx", "thumbs.db", "desktop.ini"})
@@ -30,6 +32,7 @@ _SYSTEM_FILES = frozenset({"__macosx", "thumbs.db", "desktop.ini"})
 @dataclass
 class Contents:
     images: list[Entry] = field(default_factory=list)
+    """Lists the image files, or else the sound files."""
     arrays: list[Entry] = field(default_factory=list)
     tables: dict[str | None, Upload] = field(default_factory=dict)
     """The tables are kept by `part_key`."""
@@ -62,9 +65,11 @@ class _UploadClassifier:
     def __init__(self, unpacker: Unpacker) -> None:
         self._unpacker = unpacker
         self._images: list[Entry] = []
+        self._sounds: list[Entry] = []
         self._arrays: list[Entry] = []
         self._others: list[Entry] = []
         self._hidden: list[Entry] = []
+        self._left_out: list[Entry] = []
 
     def take_all(self, entries: list[Entry], depth: int) -> None:
         several_zips = sum(entry.suffix in _ARCHIVE_SUFFIXES for entry in entries) > 1
@@ -73,6 +78,8 @@ class _UploadClassifier:
                 self._hidden.append(entry)
             elif entry.suffix in image_suffixes() and depth:
                 self._images.append(entry)  # Unopened, so that a damaged one can be left out later.
+            elif entry.suffix in AUDIO_SUFFIXES and depth:
+                self._sounds.append(entry)
             else:
                 self._take(entry, depth, several_zips)
 
@@ -94,6 +101,8 @@ class _UploadClassifier:
             self.take_all(list(_placed(members, entry, several_zips)), depth + 1)
         elif _IMAGE_START.match(start) or entry.suffix in image_suffixes():
             self._images.append(entry)
+        elif _AUDIO_START.match(start) or entry.suffix in AUDIO_SUFFIXES:
+            self._sounds.append(entry)
         else:
             self._others.append(entry)
 
@@ -110,8 +119,9 @@ class _UploadClassifier:
     def contents(self, uploaded: str, search: BoxSearch) -> Contents:
         boxes, advice = search.find(self._images, self._others, self._unpacker)
         if boxes:
-            notes = self._notes([each.name for each in self._arrays])
+            notes = self._notes([each.name for each in (*self._arrays, *self._sounds)])
             return Contents(list(boxes.images), warnings=list(notes), boxes=boxes)
+        self._choose_media()
         listed = self._lists()
         tables = self._likely_tables(listed)
         arrays = [each for each in self._arrays if not (self._images and each.archive)]
@@ -122,15 +132,24 @@ class _UploadClassifier:
             )
         if not (tables or arrays or self._images):
             inside = listing((each.name for each in (*self._others, *self._hidden)), 5)
-            raise Refusal(f"There are no tables, images or arrays in {uploaded}, only {inside}.")
+            raise Refusal(f"There are no tables, images, sounds or arrays in {uploaded}, only {inside}.")
         optional = bool(self._images) and all(table.archive for table in tables)
         by_split = choose_tables(tables, self._images, self._unpacker)
         used = {id(each) for each in (*by_split.values(), *arrays, *(listed.files if listed else ()))}
-        unused = [each.name for each in (*self._others, *self._arrays) if id(each) not in used]
+        unused = [
+            each.name for each in (*self._others, *self._arrays, *self._left_out) if id(each) not in used
+        ]
         files = {split: self._unpacker.on_disk(table) for split, table in by_split.items()}
         templates = [each for each in tables if is_template(each) and id(each) not in used]
         images = with_test_folder(self._images, templates) if by_split else self._images
         return Contents(images, arrays, files, optional, [*self._notes(unused), *advice], listed)
+
+    def _choose_media(self) -> None:
+        """Keeps the sounds or the images, whichever are more. The others are such as a cover or a jingle."""
+        if len(self._sounds) > len(self._images):
+            self._left_out, self._images = self._images, [replace(x, is_audio=True) for x in self._sounds]
+        else:
+            self._left_out = self._sounds
 
     def _lists(self) -> SplitLists | None:
         if not self._images or not (files := list(filter(is_named_as_list, self._others))):

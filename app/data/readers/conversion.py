@@ -82,7 +82,8 @@ def _convert_column(column: Column, kind: ColumnType, packer: Packer) -> Column:
         return _repacked(column.name, kind, _mask_files(column), packer)
     if {column.type, kind} == {"image", "mask"} and column.blob is not None:
         return _repacked(column.name, kind, files_of(column), packer)
-    advice = " Upload the images with it." if column.type in SCALAR_TYPES and kind != "array" else ""
+    files = "sounds" if kind == "audio" else "images"
+    advice = f" Upload the {files} with it." if column.type in SCALAR_TYPES and kind != "array" else ""
     raise Refusal(f"`{column.name}` has the type {column.type}, which cannot become {kind}.{advice}")
 
 
@@ -170,9 +171,10 @@ def _png(masks: NDArray[Any], row: int) -> bytes:
 
 
 def files_of(column: Column) -> Iterator[Entry | None]:
-    """Yields the image files that a column keeps, as if they had just been uploaded."""
+    """Yields the files that a column keeps, as if they had just been uploaded."""
     for row, (name, (start, stop)) in enumerate(zip(column.sources, column.values.tolist(), strict=True)):
-        yield Entry.of_content(name, stop - start, partial(column.content, row)) if stop > start else None
+        file = Entry.of_content(name, stop - start, partial(column.content, row))
+        yield replace(file, is_audio=column.type == "audio") if stop > start else None
 
 
 def _repacked(name: str, kind: ColumnType, files: Iterator[Entry | None], packer: Packer) -> Column:

@@ -9,10 +9,11 @@ import tarfile
 import uuid
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import IO, cast
 
@@ -52,6 +53,8 @@ class Entry:
     """Says where the file is on the disk, unless it is in an archive."""
     archive: str | None = None
     """Names the archive that the file came in."""
+    is_audio: bool = False
+    """Tells whether the file is taken for a sound. The readers of images read sounds alike."""
 
     @classmethod
     def of_upload(cls, upload: Upload, archive: str | None = None) -> "Entry":
@@ -92,6 +95,11 @@ class Entry:
         """Yields the lines that are not blank, without their endings. A huge one comes in parts."""
         with _reading(self.name), self.open() as stream:
             yield from filter(None, map(bytes.rstrip, iter(lambda: stream.readline(_CHUNK_BYTES), b"")))
+
+
+def noun_for(files: Iterable[Entry]) -> str:
+    """Returns what a message calls one of some image or sound files, which are all of one kind."""
+    return "sound" if any(file.is_audio for file in islice(files, 1)) else "image"
 
 
 def parts_of(name: str) -> tuple[str, ...]:

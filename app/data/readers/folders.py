@@ -1,12 +1,12 @@
-"""Reads images whose folders say what they are: their split, and their class."""
+"""Reads images or sounds whose folders say what they are: their split, and their class."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from app.data.dataset import Column, Dataset
-from app.data.readers.entries import Entry
+from app.data.dataset import Column, ColumnType, Dataset
+from app.data.readers.entries import Entry, noun_for
 from app.data.readers.naming import counted, split_of, split_order, split_sizes
 from app.data.readers.packing import Packer
 from app.errors import listing
@@ -35,7 +35,7 @@ class SplitLists(NamedTuple):
         """Returns what to say of the lists, and of those of the images that they leave out."""
         notes = [f"The splits come from {listing(file.name for file in self.files)}."] if self.files else []
         if rest := [image.name for image in images if image not in self.splits]:
-            notes.append(f"Left out {counted(len(rest), 'image')} in no list: {listing(rest, 3)}.")
+            notes.append(f"Left out {counted(len(rest), noun_for(images))} in no list: {listing(rest, 3)}.")
         return notes
 
 
@@ -57,7 +57,8 @@ def read_class_folders(
         strays = [image for place, image in rows if not place.split]
         warnings += listed.notes(images) if listed else outside_splits(strays)
         rows = sorted((row for row in rows if row[0].split), key=lambda row: split_order(row[0].split))
-    columns, kept, faults = packer.pack({"image": "image"}, [[image] for _, image in rows])
+    kind: ColumnType = "audio" if images[0].is_audio else "image"
+    columns, kept, faults = packer.pack({kind: kind}, [[image] for _, image in rows])
     rows = [rows[index] for index in kept]
     if any(place.label for place, _ in rows):
         columns.append(label_column([place for place, _ in rows]))
@@ -81,7 +82,9 @@ def outside_splits(strays: Sequence[Entry]) -> list[str]:
     if not strays:
         return []
     names = listing((image.name for image in strays), 3)
-    return [f"Left out {counted(len(strays), 'image')} in no train, validation or test folder: {names}."]
+    return [
+        f"Left out {counted(len(strays), noun_for(strays))} in no train, validation or test folder: {names}."
+    ]
 
 
 def label_column(places: Sequence[Place]) -> Column:
@@ -91,9 +94,8 @@ def label_column(places: Sequence[Place]) -> Column:
 def _label_warnings(rows: Sequence[tuple[Place, Entry]]) -> list[str]:
     doubts = []
     if loose := [image.name for place, image in rows if not place.label]:
-        doubts.append(
-            f"`label` is empty for {counted(len(loose), 'image')} in no class folder: {listing(loose, 3)}."
-        )
+        count = counted(len(loose), noun_for(image for _, image in rows))
+        doubts.append(f"`label` is empty for {count} in no class folder: {listing(loose, 3)}.")
     if deep := next((row for row in rows if row[0].nested), None):
         doubts.append(
             f"Folders within a class's folder are not classes: `{deep[1].name}` is a `{deep[0].label}`."

@@ -1,4 +1,4 @@
-"""Finds images by the names that tables and lists give them."""
+"""Finds images and sounds by the names that tables and lists give them."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,6 +6,7 @@ from functools import cache
 
 from PIL import Image
 
+from app.data.audio import AUDIO_SUFFIXES
 from app.data.readers.entries import Entry, parts_of
 
 
@@ -18,8 +19,9 @@ def image_suffixes() -> frozenset[str]:
     )
 
 
-def has_image_suffix(text: str) -> bool:
-    return "." in text and f".{text.rpartition('.')[2].lower()}" in image_suffixes()
+def has_media_suffix(text: str) -> bool:
+    suffix = f".{text.rpartition('.')[2].lower()}"
+    return "." in text and (suffix in image_suffixes() or suffix in AUDIO_SUFFIXES)
 
 
 class ImageIndex:

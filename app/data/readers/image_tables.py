@@ -1,4 +1,4 @@
-"""Reads a table whose cells name image files."""
+"""Reads a table whose cells name image or sound files."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.data.dataset import IMAGE_TYPES, MISSING, Column, ColumnType, Dataset
-from app.data.readers.entries import Entry, parts_of
+from app.data.dataset import FILE_TYPES, MISSING, Column, ColumnType, Dataset
+from app.data.readers.entries import Entry, noun_for, parts_of
 from app.data.readers.folders import Place, SplitLists, folder_splits, label_column, places_of
-from app.data.readers.image_index import ImageIndex, has_image_suffix
+from app.data.readers.image_index import ImageIndex, has_media_suffix
 from app.data.readers.mask_detection import role_of
 from app.data.readers.naming import counted, split_order, split_sizes, words_of
 from app.data.readers.packing import Cell, Packer
@@ -50,7 +50,7 @@ class Images(ImageIndex):
             choices = listing((image.name for image in found), 3)
             return Refusal(f"`{text}` in `{column}` could be any of {choices}. Write more of its path.")
         if text and not found:
-            return Refusal(f"`{column}` names `{text}`, which is not among the images.")
+            return Refusal(f"`{column}` names `{text}`, which is not among the {noun_for(self.files)}s.")
         return found[0] if found else None
 
 
@@ -70,7 +70,7 @@ def _evidence(table: Dataset, index: ImageIndex, image_count: int) -> Iterator[_
     for column in (each for each in table.columns if each.type in ("text", "category", "number")):
         texts = set(column.texts(rows)) - {""}
         named = [text for text in texts if index.matches(text)]
-        has_suffixes = any(map(has_image_suffix, named))
+        has_suffixes = any(map(has_media_suffix, named))
         if named and (has_suffixes or len(named) >= min(len(texts), image_count) / 2):
             yield _Evidence(column, len(named), has_suffixes)
 
@@ -101,7 +101,7 @@ def read_listed(
     """
     evidence = _evidence(table, images, len(images.files))
     found = _image_columns([each for each in evidence if each.column.name not in types])
-    names = [name for name in table.names if name in found or types.get(name) in IMAGE_TYPES]
+    names = [name for name in table.names if name in found or types.get(name) in FILE_TYPES]
     if not names:
         return None
     splits: list[str | None] = [split for split, size in table.splits.items() for _ in range(size)]
@@ -123,7 +123,7 @@ def read_listed(
         splits = [split or _held_in(cell, images) for split, cell in zip(splits, first, strict=False)]
         splits += ["test"] * len(unlabelled)
         notes.append(
-            f"The table does not name the {counted(len(unlabelled), 'test image')}, "
+            f"The table does not name the {counted(len(unlabelled), f'test {noun_for(unlabelled)}')}, "
             "which can be predicted but not scored."
         )
     if pairing and MASK_COLUMN not in table.names and not named.isdisjoint(pairing.masks):
@@ -158,7 +158,7 @@ def read_listed(
 def _as_written(column: Column) -> list[str]:
     """Returns a column's cells as written, although a table takes `12.png` for a number with a unit."""
     ending = f".{(column.spelling.unit or '').lstrip('.')}"
-    ending = ending if has_image_suffix(ending) else ""
+    ending = ending if has_media_suffix(ending) else ""
     return [text and text + ending for text in column.texts(range(len(column.values)))]
 
 
@@ -174,6 +174,8 @@ def _cells(
 
 
 def _kind(name: str, cells: Sequence[Cell], images: Images) -> ColumnType:
+    if images.files[0].is_audio:
+        return "audio"
     are_masks = all(images.is_mask(cell) for cell in cells if isinstance(cell, Entry))
     return "mask" if _names_masks(name) or are_masks else "image"
 
@@ -195,7 +197,8 @@ def _as_pairs(
 
 def _unlabelled(images: Images, named: set[Entry], kinds: Mapping[str, ColumnType]) -> list[Entry]:
     """Returns the images of a test folder that the table knows nothing of, as in a contest."""
-    if list(kinds.values()).count("image") != 1 or next(iter(kinds.values())) != "image":
+    first, *others = kinds.values()
+    if first == "mask" or first in others:
         return []
     tests = [each for each in images.files if images.splits[each] == "test" and each not in images.masks]
     return tests if named.isdisjoint(tests) else []
@@ -207,7 +210,7 @@ def _held_in(cell: Cell, images: Images) -> str:
 
 def _written_like(example: str, image: Entry) -> str:
     """Returns the image's name with as much of its path and extension as the example has."""
-    last = image.parts[-1] if has_image_suffix(example) else image.stem
+    last = image.parts[-1] if has_media_suffix(example) else image.stem
     return "/".join((*image.folders, last)[-len(parts_of(example)) :])
 
 
@@ -238,7 +241,9 @@ def _unnamed(images: Sequence[Entry], cells: Mapping[str, Sequence[Cell]]) -> li
     named = {id(cell) for column in cells.values() for cell in column}
     if not (rest := [image.name for image in images if id(image) not in named]):
         return []
-    return [f"Left out {counted(len(rest), 'image')} that the table does not name: {listing(rest, 3)}."]
+    return [
+        f"Left out {counted(len(rest), noun_for(images))} that the table does not name: {listing(rest, 3)}."
+    ]
 
 
 def _with_folders(dataset: Dataset, images: Sequence[Entry], unlabelled: Sequence[Entry]) -> Dataset:
@@ -251,7 +256,7 @@ def _with_folders(dataset: Dataset, images: Sequence[Entry], unlabelled: Sequenc
         and "label" not in dataset.names
         and not any(_tells(each, label) for each in dataset.columns)
     ):
-        note = "`label` was added: it is the folder that each image is in."
+        note = f"`label` was added: it is the folder that each {noun_for(images)} is in."
         dataset = replace(dataset, columns=[*dataset.columns, label], warnings=[*dataset.warnings, note])
     if dataset.splits or not all(place.split for place in places):
         return dataset

@@ -7,7 +7,7 @@ from pydantic import Field
 from app.data.dataset import ColumnType
 from app.data.tables import TableOptions
 
-_AS_CELLS = {"image": "text", "mask": "text", "boxes": "text", "array": "text"}
+_AS_CELLS = {"image": "text", "mask": "text", "boxes": "text", "audio": "text", "array": "text"}
 
 
 class ImportOptions(TableOptions):
@@ -15,7 +15,7 @@ class ImportOptions(TableOptions):
         None, description="Types by column name; in a form, as JSON."
     )
     skip_broken: bool | None = Field(
-        None, description="Leave out rows with a broken, missing or unpaired image, in place of refusing."
+        None, description="Leave out rows with a broken, missing or unpaired file, in place of refusing."
     )
     masks: str | None = Field(
         None,

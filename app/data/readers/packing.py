@@ -1,19 +1,23 @@
-"""Checks image files, and writes them as they came into one file for each column."""
+"""Checks image and sound files, and writes them as they came into one file for each column."""
 
+import hashlib
 import uuid
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from app.data.audio import AudioInfo, Clip
 from app.data.dataset import Column, ColumnType, Spelling
-from app.data.fingerprints import content_key
+from app.data.fingerprints import content_key, digest_key
 from app.data.images import (
     JPEG_START,
     check_pixels,
@@ -37,6 +41,7 @@ from app.limits import CLASSES
 MAX_IMAGE_BYTES = 512 << 20
 
 _MAX_FAULTS = 5
+_MAX_SOUND_IN_MEMORY = 1 << 23
 
 Cell = Entry | Refusal | None
 """A cell is a file, the reason why an expected file is missing, or None for a missing value."""
@@ -57,6 +62,10 @@ class _Checked(NamedTuple):
     is_8_bit: bool = True
     levels: Levels = Levels()
     is_jpeg: bool = False
+    sound: IO[bytes] | None = None
+    """Holds a sound in place of `content`, as it may be too large for memory."""
+    info: AudioInfo = AudioInfo()
+    is_silent: bool = False
 
 
 class Packer(NamedTuple):
@@ -77,36 +86,44 @@ class Packer(NamedTuple):
         all_jpeg = all(each.suffix in (".jpg", ".jpeg") for each in masks if isinstance(each, Entry))
         with ExitStack() as opened:
             writers = [
-                opened.enter_context((_MaskWriter if kind == "mask" else _Writer)(name, self))
+                opened.enter_context(
+                    {"mask": _MaskWriter, "audio": _AudioWriter}.get(kind, _Writer)(name, self)
+                )
                 for name, kind in types.items()
             ]
             for index, row in enumerate(rows):
                 self.progress(index / len(rows))
-                try:
-                    cells = _checked_row(row, list(types.values()), all_jpeg)
-                except Refusal as fault:
-                    faults.append(str(fault))
-                    if len(faults) > _MAX_FAULTS and not self.skip_broken:
-                        break
-                    continue
-                kept.append(index)
-                for writer, cell in zip(writers, cells, strict=True):
-                    writer.add(cell)
-            warnings = self._judge(faults, bool(kept))
+                with ExitStack() as held:
+                    try:
+                        cells = _checked_row(row, list(types.values()), all_jpeg, partial(self._spool, held))
+                    except Refusal as fault:
+                        faults.append(str(fault))
+                        if len(faults) > _MAX_FAULTS and not self.skip_broken:
+                            break
+                        continue
+                    kept.append(index)
+                    for writer, cell in zip(writers, cells, strict=True):
+                        writer.add(cell)
+            warnings = self._judge(faults, bool(kept), "sound" if "audio" in types.values() else "image")
             columns = [writer.column() for writer in writers]
         return Packed(columns, kept, warnings + [each for writer in writers for each in writer.warnings])
 
-    def _judge(self, faults: list[str], any_kept: bool) -> list[str]:
+    def _spool(self, held: ExitStack) -> IO[bytes]:
+        return held.enter_context(SpooledTemporaryFile(_MAX_SOUND_IN_MEMORY, dir=self.scratch))
+
+    def _judge(self, faults: list[str], any_kept: bool, noun: str) -> list[str]:
         shown = " ".join(faults[:_MAX_FAULTS]) + (" There are more." if faults[_MAX_FAULTS:] else "")
         if faults and not self.skip_broken:
             raise Refusal(f"{shown} To go on without what is broken, set `skip_broken`.")
         if not any_kept:
-            raise Refusal(f"No image could be read. {shown}")
-        return [f"Left out {counted(len(faults), 'row')} with a broken image. {shown}"] if faults else []
+            raise Refusal(f"No {noun} could be read. {shown}")
+        return [f"Left out {counted(len(faults), 'row')} with a broken {noun}. {shown}"] if faults else []
 
 
-def _checked_row(row: Sequence[Cell], types: Sequence[ColumnType], all_jpeg: bool) -> list[_Checked]:
-    cells = [_checked(cell, kind, all_jpeg) for cell, kind in zip(row, types, strict=True)]
+def _checked_row(
+    row: Sequence[Cell], types: Sequence[ColumnType], all_jpeg: bool, spool: Callable[[], IO[bytes]]
+) -> list[_Checked]:
+    cells = [_checked(cell, kind, all_jpeg, spool) for cell, kind in zip(row, types, strict=True)]
     images = [cell for cell, kind in zip(cells, types, strict=True) if kind == "image" and cell.content]
     for mask in (cell for cell, kind in zip(cells, types, strict=True) if kind == "mask" and cell.content):
         if images and all(image.size != mask.size for image in images):
@@ -118,11 +135,15 @@ def _checked_row(row: Sequence[Cell], types: Sequence[ColumnType], all_jpeg: boo
     return cells
 
 
-def _checked(cell: Cell, kind: ColumnType, all_jpeg: bool) -> _Checked:
+def _checked(cell: Cell, kind: ColumnType, all_jpeg: bool, spool: Callable[[], IO[bytes]]) -> _Checked:
     if cell is None:
         return _Checked()
     if isinstance(cell, Refusal):
         raise cell
+    if kind == "audio":
+        (sound := spool()).writelines(cell.chunks())
+        info, is_silent = Clip(sound, f"`{cell.name}`").checked()
+        return _Checked(cell.name, sound=sound, info=info, is_silent=is_silent)
     if cell.size > MAX_IMAGE_BYTES:
         raise Refusal(f"`{cell.name}` is over {MAX_IMAGE_BYTES >> 20} MB, the limit for an image.")
     content = cell.read()
@@ -159,15 +180,14 @@ class _Writer(ExitStack):
         if not self._sizes:
             raise Refusal(f"`{self._name}` names no image that could be read.")
         width, height = (round(side) for side in np.median(np.reshape(self._sizes, (-1, 2)), axis=0))
+        return self._column(
+            "image", usual_shape=(1 if self._grey else 3, height, width), is_8_bit=self._is_8_bit
+        )
+
+    def _column(self, kind: ColumnType, **described: Any) -> Column:
+        spans, keys = np.reshape(self._spans, (-1, 2)).copy(), np.array(self._file_keys, np.uint64)
         return Column(
-            self._name,
-            "image",
-            np.reshape(self._spans, (-1, 2)).copy(),
-            blob=self._blob(),
-            usual_shape=(1 if self._grey else 3, height, width),
-            sources=tuple(self._sources),
-            is_8_bit=self._is_8_bit,
-            keys=np.array(self._file_keys, np.uint64),
+            self._name, kind, spans, blob=self._blob(), sources=tuple(self._sources), keys=keys, **described
         )
 
     def _write(self, content: bytes) -> tuple[int, int]:
@@ -177,6 +197,34 @@ class _Writer(ExitStack):
     def _blob(self) -> NDArray[np.uint8]:
         self._file.flush()
         return np.memmap(self._path, np.uint8, "r")
+
+
+class _AudioWriter(_Writer):
+    def __init__(self, name: str, packer: Packer) -> None:
+        super().__init__(name, packer)
+        self._info = array("q")
+        self._silent: list[str] = []
+
+    def add(self, cell: _Checked) -> None:
+        start, digest = self._file.tell(), hashlib.sha256()
+        if cell.sound:
+            cell.sound.seek(0)
+            while chunk := cell.sound.read(_MAX_SOUND_IN_MEMORY // 8):
+                self._file.write(chunk)
+                digest.update(chunk)
+        self._spans.extend((start, self._file.tell()))
+        self._sources.append(cell.name)
+        self._file_keys.append(digest_key(digest.digest()))
+        self._info.extend(cell.info)
+        self._silent += [cell.name] if cell.is_silent else []
+
+    def column(self) -> Column:
+        if not any(self._info):
+            raise Refusal(f"`{self._name}` names no sound that could be read.")
+        if self._silent:
+            count = counted(len(self._silent), "file")
+            self.warnings.append(f"`{self._name}` has {count} of only silence: {listing(self._silent, 3)}.")
+        return self._column("audio", audio_info=np.reshape(self._info, (-1, len(AudioInfo._fields))).copy())
 
 
 class _MaskWriter(_Writer):

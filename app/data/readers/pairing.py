@@ -65,7 +65,7 @@ class _Candidate(NamedTuple):
 
 def find_masks(images: Sequence[Entry], asked: str | None = None) -> Pairing | None:
     """Returns the images' masks, or None. `asked` is a part of the masks' paths, or NO_MASKS."""
-    if asked == NO_MASKS or len(images) < 2:
+    if asked == NO_MASKS or len(images) < 2 or images[0].is_audio:
         return None
     names = StemParser(images)
     series = names.series(images)

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
+from app.data.dataset import FILE_TYPES
 from app.data.tables.notation import WHOLE_LINES
 from app.errors import Refusal, listing
 from app.exporting.script.network import read_arrays, refusing_unreadable
@@ -44,13 +45,13 @@ def lone_column(preprocessing: Preprocessing, kind: str, source: object) -> str:
 
 
 def read_rows(path: Path, options: ScriptOptions, preprocessing: Preprocessing) -> Rows:
-    """Returns the rows as they are written, with the images that they name."""
+    """Returns the rows as they are written, with the images and sounds that they name."""
     with refusing_unreadable(path):
         found = _parsed(path, options, preprocessing)
     rows = found.rows
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         raise Refusal(f"{path} must hold a list of rows, each an object with a value for every column.")
-    images = [cell.column for cell in preprocessing.cells() if cell.type == "image"]
+    images = [cell.column for cell in preprocessing.cells() if cell.type in FILE_TYPES]
     for row in rows if images else ():
         for key in (key for key in find_columns(images, row).values() if isinstance(row[key], str)):
             row[key] = {"base64": base64.b64encode((path.parent / row[key]).read_bytes()).decode()}
@@ -58,7 +59,7 @@ def read_rows(path: Path, options: ScriptOptions, preprocessing: Preprocessing) 
 
 
 def _parsed(path: Path, options: ScriptOptions, preprocessing: Preprocessing) -> Rows:
-    """Returns a file's rows. A file with no known suffix is taken for an image."""
+    """Returns a file's rows. A file with no known suffix is taken for an image or a sound."""
     match path.suffix.lower():
         case ".csv" | ".tsv":
             return read_delimited(path, options, preprocessing)
@@ -78,4 +79,5 @@ def _parsed(path: Path, options: ScriptOptions, preprocessing: Preprocessing) ->
                 found = read_delimited(path, lines, preprocessing)
                 return found._replace(rows=[{column: text} for row in found.rows for text in row.values()])
             return read_delimited(path, options, preprocessing)
-    return Rows([{lone_column(preprocessing, "image", path): path.name}])
+    kind = "audio" if preprocessing.cells()[0].type == "audio" else "image"
+    return Rows([{lone_column(preprocessing, kind, path): path.name}])

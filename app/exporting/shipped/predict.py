@@ -3,6 +3,7 @@
     pip install torch safetensors numpy pillow    # and tokenizers, for a pretrained model of text
     python predict.py rows.csv             or .tsv, .json, .jsonl or .npz, with the columns of training
     python predict.py cat.jpg dog.png      for a model of one image
+    python predict.py yes.wav no.mp3       for a model of one sound, which needs soundfile and scipy too
     python predict.py --text "Some words"  for a model of one text; a .txt file has one on each line
     python predict.py --prompt "Once"      for a language model, which continues it
 

@@ -1,4 +1,4 @@
-"""Computes Grad-CAM for each image that a model reads."""
+"""Computes Grad-CAM for each image or spectrogram that a model reads."""
 
 from typing import Any
 
@@ -6,9 +6,10 @@ import numpy as np
 
 from app.data.dataset import Column
 from app.data.images import image_at
+from app.data.spectrograms import draw_levels
 from app.errors import Refusal, listing
 from app.inference.explaining.subject import Subject
-from app.learning.features import Feature
+from app.learning.features import AudioFeature, Feature
 from app.learning.features.images import WHITE, as_png
 from app.learning.scaling import Floats
 from engine.train.gradcam import default_layer, feature_maps, grad_cam
@@ -46,13 +47,20 @@ def explain_images(subject: Subject, layer: str | None) -> tuple[list[dict[str, 
                     chosen,
                     patches.grids.get(chosen),
                 )
+                if (
+                    isinstance(feature, AudioFeature)
+                    and feature.are_long(subject.sample.dataset[feature.column], subject.sample.rows)[0]
+                ):
+                    reasons.append(
+                        f"`{feature.column}` is longer than a window, so only its loudest is explained."
+                    )
                 found.append(
                     {
                         "column": feature.column,
                         "picture": _as_seen(feature, subject.inputs[name].reshape(1, -1)),
                         "layer": chosen,
                         "layers": layers,
-                        "heat": heat[0].round(6).tolist(),
+                        "heat": (heat[0, ::-1] if feature.is_audio else heat[0]).round(6).tolist(),
                     }
                 )
     if layer is not None and layer not in offered:
@@ -62,6 +70,8 @@ def explain_images(subject: Subject, layer: str | None) -> tuple[list[dict[str, 
 
 
 def _as_seen(feature: Feature, values: Floats) -> str:
+    if feature.is_audio:
+        return as_png(draw_levels(values.reshape(feature.shape[1:])))
     if feature.is_image:
         return str(feature.restore(values)[0]["base64"])
     # An array's numbers have no known white.

@@ -76,7 +76,12 @@ def measure_importance(
             for name, target in preprocessing.targets.items()
         }
 
-    metrics, found = check_finite(eval_set.measure(model.predictor)), {}
+    def intact(part: slice) -> Outputs:
+        # As with a shuffled column, a long clip is scored by its loudest window alone.
+        own = Examples({name: values[part] for name, values in inputs.items()})
+        return model.predictor.run(own, batch_size_for(preprocessing))
+
+    metrics, found = check_finite(eval_set.score(intact)), {}
     for column in columns:
         scores = [check_finite(eval_set.score(partial(shuffled, column, order))) for order in orders]
         found[column] = {

@@ -1,6 +1,7 @@
 """Lists the features, each of which turns a column into numbers. Checkpoints store their fields."""
 
 from app.learning.features.arrays import ArrayFeature, TokenFeature
+from app.learning.features.audio import AudioFeature
 from app.learning.features.categories import CategoryFeature, ClassTokenFeature, LargeCategoryFeature
 from app.learning.features.context import ContextFeature
 from app.learning.features.dates import CalendarFeature, DateFeature
@@ -17,6 +18,7 @@ Feature = (
     | WordsFeature
     | ArrayFeature
     | ImageFeature
+    | AudioFeature
     | TokenFeature
     | ClassTokenFeature
     | TextFeature
@@ -25,6 +27,7 @@ Feature = (
 
 __all__ = [
     "ArrayFeature",
+    "AudioFeature",
     "CalendarFeature",
     "CategoryFeature",
     "ClassTokenFeature",

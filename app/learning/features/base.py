@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 from numpy.typing import NDArray
@@ -52,6 +52,8 @@ class BaseFeature(ABC):
     """Tells whether the encoded values keep the axes that they have in a cell."""
     is_image: ClassVar[bool] = False
     """Tells whether the cells are image files, whose levels run up to white."""
+    is_audio: ClassVar[bool] = False
+    """Tells whether the encoded values are a spectrogram, of levels from 0 to 1."""
     is_cheap: ClassVar[bool] = False
     """Tells whether encoding is little more than copying."""
     holds_ids: ClassVar[bool] = False
@@ -172,9 +174,8 @@ class BaseFeature(ABC):
 
     def _require(self, column: Column, *types: ColumnType) -> None:
         if column.type not in types:
-            raise Refusal(
-                f"The model needs {types[0]}s in `{column.name}`, but here its type is {column.type}."
-            )
+            needed = replace(column, type=types[0]).contents
+            raise Refusal(f"The model needs {needed} in `{column.name}`, but here its type is {column.type}.")
 
 
 def by_name(old: Sequence[str], new: Sequence[str]) -> list[int]:

@@ -19,7 +19,7 @@ _ROWS_AT_UNIT_DECAY, _MAX_DECAY = 20_000, 2.0
 def propose_forecast(draft: "JobDraft", columns: list[Column]) -> None:
     timeline = draft.timeline
     assert timeline is not None
-    draft.data["exclude"] += [each.name for each in columns if each.type in ("text", "image")]
+    draft.data["exclude"] += [each.name for each in columns if each.type in ("text", "image", "audio")]
     width, batch = (256, 256) if draft.rows >= _MANY_ROWS else (64, 64)
     reason = "A network reads each window at its own scale, and gives every step ahead with an 80% band."
     draft.use(

@@ -89,6 +89,8 @@ class Task(ABC):
     """Tells whether its template starts with `layer1` to `layer4`, for which a ResNet's can stand in."""
     continues_text: ClassVar[bool] = False
     """Tells whether the target is the only input too, and each position predicts the token after it."""
+    holds_if_any_window: ClassVar[bool] = False
+    """Tells whether a long clip's outputs are the highest of its windows', and not their mean."""
     aggregates_samples: ClassVar[bool] = False
     """Tells whether `summarize` gives one entry for all its samples together."""
     calibrates: ClassVar[bool] = False

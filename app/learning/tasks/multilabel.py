@@ -77,6 +77,7 @@ class Multilabel(LogitsTask):
     baseline = "each label's majority"
     losses = (BINARY_LOSS,)
     takes_threshold = True
+    holds_if_any_window = True
     calibrates = True
     compared_by = "f1"
 

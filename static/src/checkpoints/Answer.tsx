@@ -22,6 +22,7 @@ export interface Prediction {
   error?: number;
   image?: { base64: string };
   mask?: string | { base64: string };
+  windows?: (Prediction & { start: number; end: number; quiet: boolean })[];
 }
 
 export interface AnswerPartProps {

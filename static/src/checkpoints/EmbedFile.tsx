@@ -14,6 +14,7 @@ import { Section } from "../shell/Page";
 import { Failure, Waiting } from "../shell/states";
 import { layerPaths } from "./Activation";
 import { scriptPath } from "./actions";
+import { mediumOf } from "./rows";
 import type { ScoringProps } from "./Threshold";
 
 const FORMATS = [
@@ -34,9 +35,9 @@ export function EmbedFile({ checkpoint, signature }: ScoringProps) {
         onProgress: setSent,
       }),
   });
-  const takesImages = signature.inputs?.every(({ type }) => type === "image");
+  const medium = mediumOf(signature);
   const { files = [], options = {} } = saving.variables ?? {};
-  const names = files.length > 0 ? files.map(({ name }) => name) : [takesImages ? "images.zip" : "rows.csv"];
+  const names = files.length > 0 ? files.map(({ name }) => name) : [medium ? `${medium}s.zip` : "rows.csv"];
   const path = `${scriptPath(checkpoint)}/embed`;
   return (
     <Section
@@ -74,8 +75,8 @@ export function EmbedFile({ checkpoint, signature }: ScoringProps) {
         </Stack>
       ) : (
         <FileDrop
-          title={takesImages ? "Drop images or a zip, or browse" : "Drop a table, or browse"}
-          hint={`You get one vector for each ${takesImages ? "image" : "row"}, to search, cluster or train on.`}
+          title={medium ? `Drop ${medium}s or a zip, or browse` : "Drop a table, or browse"}
+          hint={`You get one vector for each ${medium ?? "row"}, to search, cluster or train on.`}
           onDrop={(files) => saving.mutate({ files, options: {} })}
         />
       )}
@@ -89,7 +90,7 @@ export function EmbedFile({ checkpoint, signature }: ScoringProps) {
               Embed the others
             </Button>
           )}
-          {!takesImages && (
+          {!medium && (
             <RemediesFor
               files={files}
               refusal={saving.error.message}

@@ -17,8 +17,9 @@ import { Warnings } from "../shell/Message";
 import { Section } from "../shell/Page";
 import { Failure, Waiting } from "../shell/states";
 import { scriptPath } from "./actions";
+import { mediumOf } from "./rows";
 import { PredictedImages } from "./PredictedImages";
-import { areFewImages } from "./pairing";
+import { areFewMedia } from "./pairing";
 import { type ScoringProps, Threshold } from "./Threshold";
 
 interface Sent {
@@ -44,18 +45,18 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
   });
   /** Takes files with the options that read them. They wait while the threshold cannot be read. */
   function take(files: File[], options: TableOptions) {
-    const areImages = areFewImages(files);
+    const areMedia = areFewMedia(files);
     setFiles(files);
     setOptions(options);
     showing.reset();
     saving.reset();
-    if (ofThreshold.faults.length === 0) (areImages ? showing : saving).mutate({ files, options });
+    if (ofThreshold.faults.length === 0) (areMedia ? showing : saving).mutate({ files, options });
   }
   const isWaiting = showing.isIdle && saving.isIdle;
   const columns = signature.inputs?.map(({ column }) => column) ?? [];
-  const takesImages = signature.inputs?.every(({ type }) => type === "image");
+  const medium = mediumOf(signature);
   const error = showing.error ?? saving.error;
-  const names = files.length > 0 ? files.map(({ name }) => name) : [takesImages ? "images.zip" : "rows.csv"];
+  const names = files.length > 0 ? files.map(({ name }) => name) : [medium ? `${medium}s.zip` : "rows.csv"];
   const command = (
     <CopyCurl
       request={{
@@ -76,10 +77,10 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
           </Stack>
         ) : (
           <FileDrop
-            title={takesImages ? "Drop images or a zip, or browse" : "Drop a table, or browse"}
+            title={medium ? `Drop ${medium}s or a zip, or browse` : "Drop a table, or browse"}
             hint={
-              takesImages
-                ? "Each image gets its prediction."
+              medium
+                ? `Each ${medium} gets its prediction.`
                 : `It needs ${formatList(columns)}. You get it back with the predictions added.`
             }
             onDrop={(dropped) => take(dropped, {})}
@@ -101,7 +102,7 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
                 Predict the others
               </Button>
             )}
-            {!takesImages && (
+            {!medium && (
               <RemediesFor
                 files={files}
                 refusal={error.message}
@@ -111,7 +112,7 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
             )}
           </Failure>
         )}
-        {!takesImages && (error || Object.keys(options).length > 0) && (
+        {!medium && (error || Object.keys(options).length > 0) && (
           <FaultScope value={ofOptions.report}>
             <OptionFields
               options={options}

@@ -4,6 +4,8 @@ import type { Predictions, Signature } from "../api/types";
 import { DataImage } from "../data/DataImage";
 import { counted } from "../shell/format";
 import { Warnings } from "../shell/Message";
+import { PlayButton } from "../sound/Player";
+import { Windows } from "../sound/Windows";
 import { Answer } from "./Answer";
 import { filesNamed } from "./pairing";
 
@@ -13,7 +15,7 @@ interface PredictedImagesProps {
   signature: Signature;
 }
 
-/** Shows each prediction under the image that it is for. */
+/** Shows each prediction under the image or sound that it is for. */
 export function PredictedImages({ sent, result, signature }: PredictedImagesProps) {
   const files = useMemo(() => filesNamed(result.files ?? [], sent), [result, sent]);
   const predictions = result.predictions ?? [];
@@ -30,11 +32,12 @@ export function PredictedImages({ sent, result, signature }: PredictedImagesProp
           const name = file?.name ?? result.files?.[index];
           return (
             <Stack key={index} component="article" aria-label={name} className="card" gap={6} p="xs">
-              {file && <LocalImage file={file} />}
+              {file && (file.type.startsWith("audio/") ? <PlayButton name={file.name} load={async () => file} /> : <LocalImage file={file} />)}
               <Text size="xs" c="dimmed" truncate>
                 {name}
               </Text>
               <Answer prediction={prediction} signature={signature} isBrief />
+              <Windows prediction={prediction} signature={signature} isBrief />
             </Stack>
           );
         })}

@@ -6,7 +6,7 @@ import { withPoint } from "../document/numbers";
 import { FileDrop } from "../shell/FileDrop";
 import { useReportFault } from "../shell/faults";
 import { formatShape } from "../shell/format";
-import { type Input, imageAddress, isImage, readImage, type Typed, type TypedRow } from "./rows";
+import { type Input, imageAddress, isImage, readFile, type Typed, type TypedRow } from "./rows";
 
 interface CellProps {
   input: Input;
@@ -26,7 +26,7 @@ function CellField({ input: { column, type, classes, shape }, value, labels, onC
           title="Drop an image, or browse"
           hint={`For ${column}. Any size: it is prepared as in training.`}
           multiple={false}
-          onDrop={([file]) => file && readImage(file).then(onChange)}
+          onDrop={([file]) => file && readFile(file).then(onChange)}
         >
           {isImage(value) && (
             <DataImage className="specimen" alt="The chosen image" src={imageAddress(value)} />

@@ -16,6 +16,8 @@ import { FaultScope, useFaults } from "../shell/faults";
 import { Warnings } from "../shell/Message";
 import { Facts, Section } from "../shell/Page";
 import { Empty, Failure, Loaded, Waiting } from "../shell/states";
+import { SoundField } from "../sound/SoundField";
+import { Windows } from "../sound/Windows";
 import { KeepThreshold } from "../updating/KeepThreshold";
 import { Activation, LookInside } from "./Activation";
 import { Answer } from "./Answer";
@@ -86,7 +88,7 @@ function TryOutForm({ checkpoint, signature, model }: ScoringProps & { model: Mo
       layers: layers.length > 0 ? layers : undefined,
     };
   }, [sent, inputs, signature, threshold, layers]);
-  const isWhole = inputs.every(({ column, type }) => !["image", "array"].includes(type) || rows[0]?.[column]);
+  const isWhole = inputs.every(({ column, type }) => !["image", "audio", "array"].includes(type) || rows[0]?.[column]);
   const { faults, report } = useFaults();
   const isBegun = faults.length === 0 && isWhole && rows.filter(isFilled).length >= (signature.min_rows ?? 1);
   const [asked] = useDebouncedValue(isBegun ? body : undefined, TYPING_PAUSE_MS);
@@ -126,6 +128,8 @@ function TryOutForm({ checkpoint, signature, model }: ScoringProps & { model: Mo
     </>
   );
   const isStale = result.isFetching || asked !== body;
+  const sounds = inputs.filter(({ type }) => type === "audio");
+  const answer = isStale ? undefined : result.data?.predictions?.[0];
   const sample = useMemo(
     () => (asked && "rows" in asked ? { rows: asked.rows, threshold: asked.threshold } : undefined),
     [asked],
@@ -149,7 +153,15 @@ function TryOutForm({ checkpoint, signature, model }: ScoringProps & { model: Mo
                 onChange={(changed) => keep({ ...changed, series: entered?.series })}
               />
             ) : (
-              <RowFields inputs={inputs} rows={rows} onChange={(changed) => keep({ rows: changed })} />
+              <>
+                {sounds.map(({ column }) => (
+                  <SoundField key={column} checkpointId={checkpoint.id} column={column} value={rows[0]?.[column]}
+                    onChange={(value) => keep({ rows: [{ ...rows[0], [column]: value }] })}>
+                    {answer && <Windows prediction={answer} signature={signature} />}
+                  </SoundField>
+                ))}
+                {sounds.length < inputs.length && <RowFields inputs={inputs.filter((each) => !sounds.includes(each))} rows={rows} onChange={(changed) => keep({ rows: changed })} />}
+              </>
             )}
           </FaultScope>
           <SimpleGrid cols={2} spacing="xs" pt="xs" style={{ borderTop: "1px solid var(--line)" }}>

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { areFewImages, filesNamed } from "./pairing";
+import { areFewMedia, filesNamed } from "./pairing";
 
 function places(names: string[], sent: string[]) {
   const files = sent.map((name, place) => ({ name, place }));
@@ -18,6 +18,6 @@ test("files of one name keep their order, and none is guessed if one was left ou
 
 test("a hidden file among images does not turn the answer into a download", () => {
   const image = { name: "a.png", type: "image/png" };
-  expect(areFewImages([{ name: ".directory", type: "" }, image])).toBe(true);
-  expect(areFewImages([{ name: "labels.csv", type: "text/csv" }, image])).toBe(false);
+  expect(areFewMedia([{ name: ".directory", type: "" }, image])).toBe(true);
+  expect(areFewMedia([{ name: "labels.csv", type: "text/csv" }, image])).toBe(false);
 });

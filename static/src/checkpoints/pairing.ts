@@ -2,13 +2,13 @@
 
 const MAX_SHOWN = 60;
 
-/** Returns whether the files are a few images. Hidden files do not count, since the server leaves them out. */
-export function areFewImages(files: { name: string; type: string }[]): boolean {
+/** Returns whether the files are a few images or sounds. Hidden files do not count, since the server leaves them out. */
+export function areFewMedia(files: { name: string; type: string }[]): boolean {
   const visible = files.filter(({ name }) => !name.startsWith("."));
   return (
     visible.length > 0 &&
     visible.length <= MAX_SHOWN &&
-    visible.every(({ type }) => type.startsWith("image/"))
+    visible.every(({ type }) => /^(image|audio)\//.test(type))
   );
 }
 

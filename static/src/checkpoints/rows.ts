@@ -6,7 +6,7 @@ import { withPoint } from "../document/numbers";
 
 export type Input = NonNullable<Signature["inputs"]>[number];
 
-/** Holds text as it is typed, or an image's bytes. */
+/** Holds text as it is typed, or the bytes of an image or a sound. */
 export type Typed = string | { base64: string };
 export type TypedRow = Record<string, Typed | undefined>;
 
@@ -19,7 +19,7 @@ export function imageAddress({ base64 }: { base64: string }): string {
   return `data:image/png;base64,${base64}`;
 }
 
-export function readImage(file: File): Promise<{ base64: string }> {
+export function readFile(file: Blob): Promise<{ base64: string }> {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
     reader.onload = () => resolve({ base64: String(reader.result).replace(/^.*;base64,/, "") });
@@ -64,4 +64,10 @@ export function rowOf(typed: TypedRow, inputs: Input[]): Record<string, unknown>
     return [column, !value ? null : type === "array" && shape ? arrayOf(String(value), shape) : value];
   });
   return Object.fromEntries(cells);
+}
+
+/** Returns what a model's files are called, if it takes nothing but images or nothing but sounds. */
+export function mediumOf({ inputs }: Signature): "image" | "sound" | undefined {
+  if (inputs?.every(({ type }) => type === "audio")) return "sound";
+  return inputs?.every(({ type }) => type === "image") ? "image" : undefined;
 }

@@ -58,7 +58,7 @@ export function DataDrop({ onUploaded }: { onUploaded: (dataset: Dataset) => voi
     <Stack gap={4}>
       <FileDrop
         title="Drop your data, or browse"
-        hint="CSV, Excel, Parquet, text, a zip of images, or arrays"
+        hint="CSV, Excel, Parquet, text, a zip of images or sounds, or arrays"
         onDrop={receive}
       />
       <Group gap={4} justify="flex-end" mb={-6}>

@@ -96,7 +96,7 @@ function Ready({ dataset, tab }: { dataset: Dataset; tab?: string }) {
         />,
       ),
     },
-    ...(columnsOfType(dataset, "image").length > 0 ? [gallery] : []),
+    ...(columnsOfType(dataset, "image", "audio").length > 0 ? [gallery] : []),
     { key: "import", label: "Import and types", view: <Retype dataset={dataset} /> },
     { key: "add", label: "Add rows", view: <AddRows dataset={dataset} /> },
   ];

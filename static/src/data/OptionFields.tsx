@@ -179,7 +179,7 @@ export function TypeField({
         w="100%"
         label={showsLabel ? name : undefined}
         aria-label={`Type of ${name}`}
-        data={GRID_TYPES.includes(type) ? GRID_TYPES : CELL_TYPES}
+        data={[GRID_TYPES, CELL_TYPES].find((types) => types.includes(type)) ?? [type]}
         value={chosen}
         onChange={(kind) =>
           onChange({

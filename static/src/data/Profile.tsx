@@ -8,6 +8,7 @@ import { Bars, Histogram } from "../charts/Histogram";
 import { formatCount, formatNumber, formatShare } from "../shell/format";
 import { Warnings } from "../shell/Message";
 import { Loaded } from "../shell/states";
+import { formatSeconds } from "../sound/times";
 import { Cell } from "./Cell";
 import { ColumnPager, useColumnPaging } from "./ColumnPager";
 import { DataImage, thumbnailAddress } from "./DataImage";
@@ -61,6 +62,13 @@ function formatDate(seconds: number): string {
   return new Date(1000 * seconds).toISOString().slice(0, 10);
 }
 
+function describeSounds({ min, max, sample_rates, channels }: Column): string {
+  const lengths = [...new Set([min, max].map((seconds) => formatSeconds(seconds ?? 0)))].join(" to ");
+  const rates = sample_rates?.map(({ value }) => formatNumber(value / 1000, 5)).join(", ");
+  const layouts = channels?.map(({ value }) => ["mono", "stereo"][value - 1] ?? `${value} channels`);
+  return `${lengths} · ${rates} kHz · ${layouts?.join(", ")}`;
+}
+
 function describeValues({ type, min, max, mean, std, distinct, sizes }: Column): string {
   if (sizes?.length)
     return `${sizes.length > 1 ? "most often " : ""}${sizes[0]?.width}×${sizes[0]?.height} pixels`;
@@ -73,7 +81,7 @@ function describeValues({ type, min, max, mean, std, distinct, sizes }: Column):
 function figuresOf({ column, profile: { rows } }: ColumnProps): string {
   const { gaps } = column;
   const missing = gaps > 0 ? `${formatCount(gaps)} missing (${formatShare(gaps / rows)})` : "none missing";
-  return [describeValues(column), missing].filter(Boolean).join(" · ");
+  return [(column.sample_rates ? describeSounds : describeValues)(column), missing].filter(Boolean).join(" · ");
 }
 
 function ColumnCard({ isTarget, ...props }: ColumnProps & { isTarget: boolean }) {
@@ -119,13 +127,16 @@ function Drawing({
           {thumbnails.slice(0, 10).map((row) => (
             <DataImage
               key={row}
-              className="row-image"
+              className={type === "audio" ? "row-image stretched" : "row-image"}
               alt=""
               src={thumbnailAddress(dataset.id, name, row, 64)}
             />
           ))}
         </div>
         {classes && <Balance name={name} classes={classes} />}
+        {type === "audio" && histogram && min !== max && (
+          <Histogram label={`Lengths of ${name}`} {...histogram} format={formatSeconds} />
+        )}
       </>
     );
   }

@@ -11,6 +11,7 @@ import { isRecord } from "../document/graph";
 import { titleOf } from "../shell/format";
 import { Pager, usePaging } from "../shell/paging";
 import { Empty, Loaded } from "../shell/states";
+import { ClipCell, ClipTile, isClip } from "../sound/DatasetClip";
 import { Cell } from "./Cell";
 import { ColumnPager, useColumnPaging } from "./ColumnPager";
 import { columnsOfType } from "./columns";
@@ -185,6 +186,7 @@ export function Rows({
   const paging = useColumnPaging(TABLE_COLUMNS);
   const byName = useMemo(() => new Map(dataset.columns.map((each) => [each.name, each])), [dataset]);
   function cell(value: unknown, { name }: { name: string }) {
+    if (isClip(value)) return <ClipCell datasetId={dataset.id} column={name} clip={value} />;
     const row = rowNumber(value);
     return row === undefined ? (
       <Cell value={value} />
@@ -222,7 +224,7 @@ export function Rows({
 
 export function Gallery(props: RowsProps) {
   const { dataset, filter } = props;
-  const images = columnsOfType(dataset, "image", "mask");
+  const images = columnsOfType(dataset, "image", "mask", "audio");
   const caption = filter?.column ?? columnsOfType(dataset, "category").at(-1);
   return (
     <Paged {...props} limit={48}>
@@ -231,12 +233,14 @@ export function Gallery(props: RowsProps) {
           component="section"
           tabIndex={0}
           className="scrolls gallery"
-          aria-label="Images"
+          aria-label={columnsOfType(dataset, "audio").length > 0 ? "Sounds" : "Images"}
           style={{ "--across": images.length }}
         >
           {[...rows.entries()].map(([index, row]) => (
             <figure key={index}>
               {images.map((name) => {
+                const clip = row[name];
+                if (isClip(clip)) return <ClipTile key={name} datasetId={dataset.id} column={name} clip={clip} />;
                 const number = rowNumber(row[name]);
                 return (
                   number !== undefined && (

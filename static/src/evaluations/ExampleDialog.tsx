@@ -7,6 +7,7 @@ import { Explanation } from "../explain/Explanation";
 import { formatShare } from "../shell/format";
 import { Facts } from "../shell/Page";
 import { Loaded } from "../shell/states";
+import { ClipPlayer, isClip } from "../sound/DatasetClip";
 import { taskView } from "../tasks/registry";
 import { NearestRows } from "./NearestRows";
 import { describeOrigin } from "./origins";
@@ -74,7 +75,7 @@ function Contents({ subject, row }: { subject: EvaluatedHead; row: number }) {
 function Details({ subject, example }: { subject: EvaluatedHead; example: Example }) {
   const { head } = subject;
   const view = taskView(head.task);
-  const images = imagesOf(subject, example, 512);
+  const images = imagesOf(subject, example, 512).filter(({ name }) => !isClip(example.cells[name]));
   const names = Object.keys(example.cells).filter((name) => !imageColumns(example).includes(name));
   return (
     <Stack gap="sm">
@@ -89,6 +90,9 @@ function Details({ subject, example }: { subject: EvaluatedHead; example: Exampl
         />
       )}
       {view.Example && <view.Example head={head} example={example} />}
+      {Object.entries(example.cells).map(
+        ([name, cell]) => isClip(cell) && <ClipPlayer key={name} datasetId={subject.evaluation.dataset_id} column={name} clip={cell} />,
+      )}
       {images.length > 0 && (
         <div className="row-images">
           {images.map((image) => (

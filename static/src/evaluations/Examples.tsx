@@ -4,10 +4,11 @@ import "./examples.css";
 
 import { CloseButton, Group, SegmentedControl, Stack, Table, Text, UnstyledButton } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
-import { useEffect, useRef } from "react";
+import { type ReactNode, useEffect, useRef } from "react";
 import { counted, titleOf } from "../shell/format";
 import { Pager, usePaging } from "../shell/paging";
 import { Empty, Loaded } from "../shell/states";
+import { ClipTile, isClip } from "../sound/DatasetClip";
 import { taskView } from "../tasks/registry";
 import { describeOrigin, describePlace, holderOf } from "./origins";
 import {
@@ -174,6 +175,13 @@ function Rows({ subject: { head }, items }: ItemsProps) {
   );
 }
 
+/** Lays a button that plays the row's clip, if it has one, over its tile. */
+function withPlayButton({ evaluation }: EvaluatedHead, { row, cells }: Example, tile: ReactNode) {
+  const [column = "", clip] = Object.entries(cells).find(([, cell]) => isClip(cell)) ?? [];
+  if (!isClip(clip)) return tile;
+  return <ClipTile key={row} datasetId={evaluation.dataset_id} column={column} clip={clip}>{tile}</ClipTile>;
+}
+
 function Gallery({ subject, items }: ItemsProps) {
   const { open } = useView();
   const { head } = subject;
@@ -189,7 +197,7 @@ function Gallery({ subject, items }: ItemsProps) {
         className="scrolls gallery"
         style={{ "--across": Math.max(...sets.map(({ images }) => images.length)) }}
       >
-        {sets.map(({ example, images }) => (
+        {sets.map(({ example, images }) => withPlayButton(subject, example,
           <UnstyledButton
             key={example.row}
             title={describeOrigin(example.origin)}

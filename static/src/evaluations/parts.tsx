@@ -6,6 +6,7 @@ import { Cell } from "../data/Cell";
 import { DataImage, thumbnailAddress } from "../data/DataImage";
 import { isRecord } from "../document/graph";
 import { formatList, formatNumber, formatShare } from "../shell/format";
+import { isClip } from "../sound/DatasetClip";
 import { taskView } from "../tasks/registry";
 import { describeOrigin } from "./origins";
 import type { EvaluatedHead, Example, Head } from "./queries";
@@ -38,6 +39,7 @@ export function imagesOf({ evaluation, head }: EvaluatedHead, example: Example, 
 
 export function ExampleImage({ name, src, example }: { name: string; src: string; example: Example }) {
   const alt = `${name}: ${describeOrigin(example.origin)}`;
+  if (isClip(example.cells[name])) return <img className="row-image stretched" alt={alt} src={src} />;
   // A faint difference means a good answer, and must not be brightened as a faint image is.
   return src.includes("kind=") ? (
     <img className="row-image drawn" alt={alt} src={src} />

@@ -9,7 +9,7 @@ import { choicesOf, type Schema, schemaOfValue } from "../../document/values";
 import type { Kind } from "../../editor/catalogue";
 import { COUNT } from "../../shell/SettingField";
 import { taskView } from "../../tasks/registry";
-import { preprocessSchema } from "../../training/form/preprocessing";
+import { augmentationSchema, preprocessSchema } from "../../training/form/preprocessing";
 import type { Setup } from "../../training/setup";
 import { ARGS, type Space } from "../space";
 
@@ -75,7 +75,7 @@ export function trainingHyperparameters(
     { key: path, schema, value: value ?? schema.default },
   ];
   const losses: Variant[] = options.losses.filter(({ tasks }) => !data?.task || tasks.includes(data.task));
-  const hasImages = dataset && columnsOfType(dataset, "image").length > 0;
+  const canAugment = dataset && columnsOfType(dataset, "image", "audio").length > 0;
   const hasWeights = losses.some(
     ({ type, config }) => config.properties?.weight && (setup.loss?.type ?? type) === type,
   );
@@ -103,7 +103,7 @@ export function trainingHyperparameters(
     ...variantsOf("schedule", options.schedules, setup.schedule, space),
     ...(setup.averaging ? propertiesOf("averaging", options.averaging, setup.averaging) : []),
     ...(early_stopping ? propertiesOf("early_stopping", options.early_stopping, early_stopping) : []),
-    ...(augmentation || hasImages ? propertiesOf("augmentation", options.augmentation, augmentation) : []),
+    ...(augmentation || canAugment ? propertiesOf("augmentation", augmentationSchema(options.augmentation, dataset, augmentation), augmentation) : []),
     ...(data && taskView(data.task).isTimed ? [plain("data.window", COUNT, data.window)] : []),
     ...preprocessing,
     plain("data.normalize", SWITCH, data?.normalize),

@@ -16,7 +16,7 @@ import { taskView } from "../../tasks/registry";
 import { useSetup } from "../setup";
 import { type DataProps, useDataChange, useInputNames } from "./data";
 import { changesIn, FormSection } from "./FormSection";
-import { preprocessSchema } from "./preprocessing";
+import { augmentationSchema, preprocessSchema } from "./preprocessing";
 
 const VALIDATION = 0.1;
 const MAX_FOLDS = 20;
@@ -131,7 +131,7 @@ export function PreprocessingSection(props: DataProps) {
 export function AugmentationSection({ dataset }: DataProps) {
   const [{ augmentation }, change] = useSetup();
   const schema = useQuery(jobOptionsQuery).data?.augmentation;
-  if (!augmentation && columnsOfType(dataset, "image").length === 0) return null;
+  if (!augmentation && columnsOfType(dataset, "image", "audio").length === 0) return null;
   return (
     <FormSection
       title="Augmentation"
@@ -139,7 +139,7 @@ export function AugmentationSection({ dataset }: DataProps) {
       summary={changesIn(augmentation, schema) || "None"}
     >
       <SettingFields
-        schema={schema}
+        schema={schema && augmentationSchema(schema, dataset, augmentation)}
         values={augmentation}
         wrap={searchableIn("augmentation")}
         placeholder="None"

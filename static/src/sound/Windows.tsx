@@ -1,0 +1,63 @@
+/** Shows the answers of a long recording's windows along it. */
+
+import "./sound.css";
+
+import { Fragment, memo } from "react";
+import type { Signature } from "../api/types";
+import { headsOf } from "../checkpoints/Answer";
+import { formatNumber } from "../shell/format";
+import { taskView } from "../tasks/registry";
+import { formatSeconds, type Stretch, stretchesOf } from "./times";
+
+interface WindowsProps {
+  prediction: object;
+  signature: Signature;
+  isBrief?: boolean;
+}
+
+function placeOf({ start, end }: Stretch): string {
+  return `${formatSeconds(start)} to ${formatSeconds(end)}`;
+}
+
+export const Windows = memo(({ prediction, signature, isBrief }: WindowsProps) =>
+  headsOf(prediction, signature).map(([{ task, output, columns }, { windows }]) => {
+    if (!windows) return null;
+    const stretches = stretchesOf(
+      windows.map(({ start, end, quiet, ...own }) => {
+        const numbers = () => [own.value ?? []].flat(2).map((each) => formatNumber(each)).join(", ");
+        return { start, end, answer: quiet ? undefined : (taskView(task).headline?.(own) ?? numbers()) };
+      }),
+    );
+    const share = (seconds: number) => `${(100 * seconds) / (stretches.at(-1)?.end ?? 1)}%`;
+    const heard = stretches.filter(({ answer }) => answer !== undefined);
+    const name = columns.join(", ") || output;
+    return (
+      <Fragment key={output}>
+        <div className="window-strip" role="img" aria-label={`${name} along the recording`}>
+          {heard.map((each) => (
+            <span
+              key={each.start}
+              title={`${placeOf(each)}: ${each.answer}`}
+              style={{ left: share(each.start), width: share(each.end - each.start) }}
+            >
+              {each.answer}
+            </span>
+          ))}
+        </div>
+        {!isBrief && heard.length > 0 && (
+          <ol
+            className="window-list scrolls figures"
+            aria-label={`${name} by time`}
+            tabIndex={heard.length > 6 ? 0 : undefined}
+          >
+            {heard.map((each) => (
+              <li key={each.start}>
+                <small>{placeOf(each)}</small> {each.answer}
+              </li>
+            ))}
+          </ol>
+        )}
+      </Fragment>
+    );
+  }),
+);
