@@ -20,7 +20,8 @@ from scipy.signal import resample_poly
 
 from benchmarks.serving import served
 from tests.support.client import Client
-from tests.support.sounds import CALLS, call, file_of, recording, zipped
+from tests.support.learning import zipped
+from tests.support.sounds import CALLS, call, file_of, recording
 
 MIN_ACCURACY, MAX_SECONDS = 0.98, 120
 _RATE = 44_100
@@ -35,7 +36,7 @@ def calls_in_hiss() -> bytes:
         files[f"{'train' if number < 180 else 'test'}/{kind}/{number}.wav"] = file_of(
             np.stack(channels, 1), _RATE
         )
-    return zipped(files)
+    return bytes(zipped(files)[1])
 
 
 def as_mp3(signal: Any, rate: int) -> bytes:
@@ -58,7 +59,7 @@ def accuracy_as(change: Callable[[Any, int], bytes], api: Client, checkpoint: in
         for name in (name for name in archive.namelist() if name.startswith("test/") and name[-1] != "/"):
             signal, rate = soundfile.read(io.BytesIO(archive.read(name)), always_2d=True)
             changed[name] = change(signal.mean(axis=1), rate)
-    files = {"file": ("test.zip", zipped(changed))}
+    files = {"file": zipped(changed)}
     reply = api.request("POST", f"/checkpoints/{checkpoint}/predict", 200, files=files)
     pairs = zip(reply["files"], reply["predictions"], strict=True)
     return float(np.mean([name.split("/")[-2] == each["label"] for name, each in pairs]))

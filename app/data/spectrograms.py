@@ -69,7 +69,7 @@ def log_levels(power: Signal) -> Signal:
     return np.asarray(np.maximum(1 + decibels / RANGE_DB, 0), np.float32)
 
 
-def draw_levels(levels: Signal) -> Image.Image:
+def _draw_levels(levels: Signal) -> Image.Image:
     """Returns an image of levels that are bands × frames, with the lowest band at the bottom."""
     stops = np.linspace(0, 1, len(_COLOURS))
     channels = [np.interp(levels[::-1], stops, channel) for channel in np.transpose(_COLOURS)]
@@ -88,4 +88,4 @@ def draw_clip(clip: Clip, seconds: float, rate: int, bands: int, width: int) -> 
         power[columns] = np.maximum(power[columns], np.maximum.reduceat(block, firsts))
         if done == frames:
             break
-    return draw_levels(log_levels(power.T))
+    return _draw_levels(log_levels(power.T))

@@ -125,7 +125,7 @@ class LongClips:
         duration = durations(self._column, self._samples.rows[[window.sample]])[0]
         seconds = (frames * feature.hop / feature.rate).clip(0, duration).round(3).tolist()
         spans = [
-            {"start": start, "end": end, "quiet": is_quiet}
-            for (start, end), is_quiet in zip(seconds, layout.is_quiet.tolist(), strict=True)
+            {"start": start, "end": end, "weight": weight}
+            for (start, end), weight in zip(seconds, layout.weights.tolist(), strict=True)
         ]
         return Windowed(spans, {name: np.array([each[name] for each in outputs]) for name in outputs[0]})

@@ -9,6 +9,7 @@ from app.data.dataset import Flags, Floats, Rows
 
 _BACKGROUND_QUANTILE = 0.2
 _MAX_BACKGROUND = 0.1  # of the loudest frame. In a steady sound, what stays the same is the sound itself.
+_FRAGMENT_SHARE = 0.9
 _QUIET = 1e-3  # of the loudest, which is 30 dB below it
 
 
@@ -16,9 +17,7 @@ class WindowLayout(NamedTuple):
     starts: Rows
     """Holds the first frame of each window, in order. One may reach past either end of the clip."""
     weights: Floats
-    """Holds each window's share in the clip's answer. They add up to 1."""
-    is_quiet: Flags
-    """Tells for each window whether it has nothing but background."""
+    """Holds each window's share in the clip's answer. One with no sound of its own has none."""
     loudest: int
     """Gives the place of the window that is centred on the loudest sound."""
 
@@ -34,17 +33,17 @@ def lay_out_windows(energies: NDArray[np.float32], size: int) -> WindowLayout:
     sound[sound < _QUIET * sound.max()] = 0
     count, hop, centred = len(sound), size // 2, _loudest_start(sound, size)
     if count <= size:
-        return WindowLayout(np.array([centred]), np.ones(1), np.array([not sound.any()]), 0)
+        return WindowLayout(np.array([centred]), np.ones(1), 0)
     grid = np.arange(centred % hop - hop, count - size + hop, hop)
-    starts = np.unique(grid.clip(min(0, centred), max(centred, count - size)))
-    starts = np.union1d(starts, [centred])
-    loudest, within = int(np.searchsorted(starts, centred)), _sums(sound, starts, size)
+    starts = np.union1d(grid.clip(min(0, centred), max(centred, count - size)), [centred])
+    loudest, within = int(np.searchsorted(starts, centred)), _sums(sound, starts, starts + size)
+    is_fragment = _are_fragments(within, _sums(sound, starts[1:], starts[:-1] + size))
     sound[max(0, centred) : centred + size] = 0
-    shares = _sums(sound, starts, size)
-    shares[shares <= _QUIET * within[loudest]] = 0
+    shares = _sums(sound, starts, starts + size)
+    shares[is_fragment | (shares <= _QUIET * within[loudest])] = 0
     shares[loudest] = within[loudest] or 1
     weights = np.sqrt(shares)
-    return WindowLayout(starts, weights / weights.sum(), within <= _QUIET * within[loudest], loudest)
+    return WindowLayout(starts, weights / weights.sum(), loudest)
 
 
 def _loudest_start(sound: Floats, size: int) -> int:
@@ -56,6 +55,13 @@ def _loudest_start(sound: Floats, size: int) -> int:
     return int(np.clip(start, *sorted((first, stop - size))))
 
 
-def _sums(values: Floats, starts: Rows, size: int) -> Floats:
+def _are_fragments(within: Floats, shared: Floats) -> Flags:
+    """Returns which windows have only a part of what a neighbour has, given the sound in each overlap."""
+    in_next = (within[:-1] < within[1:]) & (shared >= _FRAGMENT_SHARE * within[:-1])
+    in_previous = (within[1:] < within[:-1]) & (shared >= _FRAGMENT_SHARE * within[1:])
+    return np.append(in_next, False) | np.append(False, in_previous)
+
+
+def _sums(values: Floats, starts: Rows, stops: Rows) -> Floats:
     totals = np.concatenate([[0], np.cumsum(values)])
-    return np.asarray(totals[(starts + size).clip(0, len(values))] - totals[starts.clip(0, len(values))])
+    return np.asarray(totals[stops.clip(0, len(values))] - totals[starts.clip(0, len(values))])

@@ -36,9 +36,9 @@ FLAGS = [
 
 def launch(playwright):
     """The browser, or None where there is no Chromium."""
-    path = (
-        shutil.which("chromium-headless-shell")
-        or shutil.which("chromium")
-        or playwright.chromium.executable_path
-    )
-    return playwright.chromium.launch(executable_path=path, args=FLAGS) if Path(path).exists() else None
+    return launch_with(playwright.chromium)
+
+
+def launch_with(chromium, *flags):
+    path = shutil.which("chromium-headless-shell") or shutil.which("chromium") or chromium.executable_path
+    return chromium.launch(executable_path=path, args=[*FLAGS, *flags]) if Path(path).exists() else None

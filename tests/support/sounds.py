@@ -2,7 +2,6 @@
 
 import base64
 import io
-import zipfile
 
 import numpy as np
 import soundfile
@@ -33,13 +32,6 @@ def file_of(signal, rate=8000, form="WAV", subtype=None):
 
 def cell_of(content):
     return {"base64": base64.b64encode(content).decode()}
-
-
-def zipped(files):
-    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return file.getvalue()
 
 
 def call_folders(count, folder="", first_seed=0):

@@ -23,6 +23,7 @@ TABLE_SUFFIXES = frozenset(
 _SUBMISSION = re.compile(r"submission(?!s)|sample.?(sub|solution)", re.IGNORECASE)
 _TEMPLATE = re.compile(r"sample|example|template|format", re.IGNORECASE)
 _DOCUMENTATION = re.compile(r"read.?me|code.?book|data.?(dict|description)", re.IGNORECASE)
+_FOLD = re.compile(r"fold.?[0-9]+", re.IGNORECASE)
 _LAST_WORD = re.compile(r"[-_. ]+[^-_. ]+$")
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name: n for n, month in enumerate(_MONTHS.split()) for name in (month, month[:3])}
@@ -132,7 +133,8 @@ def _with_labels(tables: list[Entry], images: Sequence[Entry], unpacker: Unpacke
     """Returns the tables that name images which are not for testing, if no folders give their classes."""
     places = dict(zip(images, places_of(images), strict=True))
     named = [table for table in tables if table.suffix in TABLE_SUFFIXES]
-    if len(named) > _MAX_TABLES_TRIED or any(place.label for place in places.values()):
+    has_classes = any(place.label and not _FOLD.fullmatch(place.label) for place in places.values())
+    if len(named) > _MAX_TABLES_TRIED or has_classes:
         return {}
     index = ImageIndex([image for image, place in places.items() if place.split != "test"])
 

@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.data.dataset import Column
 from app.data.images import image_at
-from app.data.spectrograms import draw_levels
 from app.errors import Refusal, listing
 from app.inference.explaining.subject import Subject
 from app.learning.features import AudioFeature, Feature
@@ -52,7 +52,7 @@ def explain_images(subject: Subject, layer: str | None) -> tuple[list[dict[str, 
                     and feature.are_long(subject.sample.dataset[feature.column], subject.sample.rows)[0]
                 ):
                     reasons.append(
-                        f"`{feature.column}` is longer than a window, so only its loudest is explained."
+                        f"`{feature.column}` is longer than a window, so only its loudest window is explained."
                     )
                 found.append(
                     {
@@ -60,7 +60,7 @@ def explain_images(subject: Subject, layer: str | None) -> tuple[list[dict[str, 
                         "picture": _as_seen(feature, subject.inputs[name].reshape(1, -1)),
                         "layer": chosen,
                         "layers": layers,
-                        "heat": (heat[0, ::-1] if feature.is_audio else heat[0]).round(6).tolist(),
+                        "heat": _upright(feature, heat[0]).round(6).tolist(),
                     }
                 )
     if layer is not None and layer not in offered:
@@ -70,10 +70,13 @@ def explain_images(subject: Subject, layer: str | None) -> tuple[list[dict[str, 
 
 
 def _as_seen(feature: Feature, values: Floats) -> str:
-    if feature.is_audio:
-        return as_png(draw_levels(values.reshape(feature.shape[1:])))
     if feature.is_image:
         return str(feature.restore(values)[0]["base64"])
     # An array's numbers have no known white.
     levels = np.interp(values, (values.min(), values.max()), (0, WHITE)).round().astype(np.uint8)
-    return as_png(image_at(Column("", "image", levels.reshape(1, *feature.shape)), 0))
+    return as_png(image_at(Column("", "image", _upright(feature, levels.reshape(1, *feature.shape))), 0))
+
+
+def _upright(feature: Feature, values: NDArray[Any]) -> NDArray[Any]:
+    """Returns values as they are drawn. A spectrogram has its first band at the bottom."""
+    return values[..., ::-1, :] if feature.is_audio else values

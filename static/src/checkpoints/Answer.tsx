@@ -22,7 +22,7 @@ export interface Prediction {
   error?: number;
   image?: { base64: string };
   mask?: string | { base64: string };
-  windows?: (Prediction & { start: number; end: number; quiet: boolean })[];
+  windows?: (Prediction & { start: number; end: number; weight: number })[];
 }
 
 export interface AnswerPartProps {

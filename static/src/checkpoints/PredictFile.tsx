@@ -17,9 +17,9 @@ import { Warnings } from "../shell/Message";
 import { Section } from "../shell/Page";
 import { Failure, Waiting } from "../shell/states";
 import { scriptPath } from "./actions";
-import { mediumOf } from "./rows";
 import { PredictedImages } from "./PredictedImages";
 import { areFewMedia } from "./pairing";
+import { mediumOf } from "./rows";
 import { type ScoringProps, Threshold } from "./Threshold";
 
 interface Sent {

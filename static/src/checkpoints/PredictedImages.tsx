@@ -32,7 +32,12 @@ export function PredictedImages({ sent, result, signature }: PredictedImagesProp
           const name = file?.name ?? result.files?.[index];
           return (
             <Stack key={index} component="article" aria-label={name} className="card" gap={6} p="xs">
-              {file && (file.type.startsWith("audio/") ? <PlayButton name={file.name} load={async () => file} /> : <LocalImage file={file} />)}
+              {file &&
+                (file.type.startsWith("audio/") ? (
+                  <PlayButton name={file.name} load={async () => file} />
+                ) : (
+                  <LocalImage file={file} />
+                ))}
               <Text size="xs" c="dimmed" truncate>
                 {name}
               </Text>

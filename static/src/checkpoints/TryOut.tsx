@@ -88,7 +88,9 @@ function TryOutForm({ checkpoint, signature, model }: ScoringProps & { model: Mo
       layers: layers.length > 0 ? layers : undefined,
     };
   }, [sent, inputs, signature, threshold, layers]);
-  const isWhole = inputs.every(({ column, type }) => !["image", "audio", "array"].includes(type) || rows[0]?.[column]);
+  const isWhole = inputs.every(
+    ({ column, type }) => !["image", "audio", "array"].includes(type) || rows[0]?.[column],
+  );
   const { faults, report } = useFaults();
   const isBegun = faults.length === 0 && isWhole && rows.filter(isFilled).length >= (signature.min_rows ?? 1);
   const [asked] = useDebouncedValue(isBegun ? body : undefined, TYPING_PAUSE_MS);
@@ -155,12 +157,23 @@ function TryOutForm({ checkpoint, signature, model }: ScoringProps & { model: Mo
             ) : (
               <>
                 {sounds.map(({ column }) => (
-                  <SoundField key={column} checkpointId={checkpoint.id} column={column} value={rows[0]?.[column]}
-                    onChange={(value) => keep({ rows: [{ ...rows[0], [column]: value }] })}>
+                  <SoundField
+                    key={column}
+                    checkpointId={checkpoint.id}
+                    column={column}
+                    value={rows[0]?.[column]}
+                    onChange={(value) => keep({ rows: [{ ...rows[0], [column]: value }] })}
+                  >
                     {answer && <Windows prediction={answer} signature={signature} />}
                   </SoundField>
                 ))}
-                {sounds.length < inputs.length && <RowFields inputs={inputs.filter((each) => !sounds.includes(each))} rows={rows} onChange={(changed) => keep({ rows: changed })} />}
+                {sounds.length < inputs.length && (
+                  <RowFields
+                    inputs={inputs.filter((each) => !sounds.includes(each))}
+                    rows={rows}
+                    onChange={(changed) => keep({ rows: changed })}
+                  />
+                )}
               </>
             )}
           </FaultScope>

@@ -81,7 +81,9 @@ function describeValues({ type, min, max, mean, std, distinct, sizes }: Column):
 function figuresOf({ column, profile: { rows } }: ColumnProps): string {
   const { gaps } = column;
   const missing = gaps > 0 ? `${formatCount(gaps)} missing (${formatShare(gaps / rows)})` : "none missing";
-  return [(column.sample_rates ? describeSounds : describeValues)(column), missing].filter(Boolean).join(" · ");
+  return [(column.sample_rates ? describeSounds : describeValues)(column), missing]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 function ColumnCard({ isTarget, ...props }: ColumnProps & { isTarget: boolean }) {

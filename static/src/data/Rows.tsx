@@ -240,7 +240,8 @@ export function Gallery(props: RowsProps) {
             <figure key={index}>
               {images.map((name) => {
                 const clip = row[name];
-                if (isClip(clip)) return <ClipTile key={name} datasetId={dataset.id} column={name} clip={clip} />;
+                if (isClip(clip))
+                  return <ClipTile key={name} datasetId={dataset.id} column={name} clip={clip} />;
                 const number = rowNumber(row[name]);
                 return (
                   number !== undefined && (

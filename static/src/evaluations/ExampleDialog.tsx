@@ -91,7 +91,10 @@ function Details({ subject, example }: { subject: EvaluatedHead; example: Exampl
       )}
       {view.Example && <view.Example head={head} example={example} />}
       {Object.entries(example.cells).map(
-        ([name, cell]) => isClip(cell) && <ClipPlayer key={name} datasetId={subject.evaluation.dataset_id} column={name} clip={cell} />,
+        ([name, cell]) =>
+          isClip(cell) && (
+            <ClipPlayer key={name} datasetId={subject.evaluation.dataset_id} column={name} clip={cell} />
+          ),
       )}
       {images.length > 0 && (
         <div className="row-images">

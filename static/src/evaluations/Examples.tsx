@@ -179,7 +179,11 @@ function Rows({ subject: { head }, items }: ItemsProps) {
 function withPlayButton({ evaluation }: EvaluatedHead, { row, cells }: Example, tile: ReactNode) {
   const [column = "", clip] = Object.entries(cells).find(([, cell]) => isClip(cell)) ?? [];
   if (!isClip(clip)) return tile;
-  return <ClipTile key={row} datasetId={evaluation.dataset_id} column={column} clip={clip}>{tile}</ClipTile>;
+  return (
+    <ClipTile key={row} datasetId={evaluation.dataset_id} column={column} clip={clip}>
+      {tile}
+    </ClipTile>
+  );
 }
 
 function Gallery({ subject, items }: ItemsProps) {
@@ -197,30 +201,34 @@ function Gallery({ subject, items }: ItemsProps) {
         className="scrolls gallery"
         style={{ "--across": Math.max(...sets.map(({ images }) => images.length)) }}
       >
-        {sets.map(({ example, images }) => withPlayButton(subject, example,
-          <UnstyledButton
-            key={example.row}
-            title={describeOrigin(example.origin)}
-            onClick={() => open(example.row)}
-          >
-            {images.map((image) => (
-              <ExampleImage key={image.name} {...image} example={example} />
-            ))}
-            <span className="origin">
-              {example.origin.image?.split("/").at(-1) ?? describeOrigin(example.origin)}
-            </span>
-            {example.actual === undefined || head.has_pictures ? (
-              <span>{`Error ${formatError(head, example)}`}</span>
-            ) : (
-              <>
-                <span>{formatAnswer(example.actual)}</span>
-                <span>
-                  → <Predicted example={example} />
-                </span>
-              </>
-            )}
-          </UnstyledButton>
-        ))}
+        {sets.map(({ example, images }) =>
+          withPlayButton(
+            subject,
+            example,
+            <UnstyledButton
+              key={example.row}
+              title={describeOrigin(example.origin)}
+              onClick={() => open(example.row)}
+            >
+              {images.map((image) => (
+                <ExampleImage key={image.name} {...image} example={example} />
+              ))}
+              <span className="origin">
+                {example.origin.image?.split("/").at(-1) ?? describeOrigin(example.origin)}
+              </span>
+              {example.actual === undefined || head.has_pictures ? (
+                <span>{`Error ${formatError(head, example)}`}</span>
+              ) : (
+                <>
+                  <span>{formatAnswer(example.actual)}</span>
+                  <span>
+                    → <Predicted example={example} />
+                  </span>
+                </>
+              )}
+            </UnstyledButton>,
+          ),
+        )}
       </div>
     </>
   );

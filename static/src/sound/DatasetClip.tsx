@@ -54,7 +54,9 @@ export function ClipTile({ children, ...props }: ClipProps & { children?: ReactN
   const [picture, played] = [pictureOf(props, 192), playing(props)];
   return (
     <div className="clip">
-      {children ?? <img className="row-image stretched" alt={`Spectrogram of ${played.name}`} src={picture} />}
+      {children ?? (
+        <img className="row-image stretched" alt={`Spectrogram of ${played.name}`} src={picture} />
+      )}
       <PlayButton key={picture} {...played} />
     </div>
   );

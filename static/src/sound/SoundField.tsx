@@ -38,7 +38,9 @@ export function SoundField({ value, onChange, ...heard }: SoundFieldProps) {
       <Group gap="xs">
         <Button
           variant={seconds === undefined ? "default" : "filled"}
-          leftSection={seconds === undefined ? <IconMicrophone size={14} /> : <IconPlayerStopFilled size={14} />}
+          leftSection={
+            seconds === undefined ? <IconMicrophone size={14} /> : <IconPlayerStopFilled size={14} />
+          }
           onClick={seconds === undefined ? start : stop}
         >
           {seconds === undefined ? "Record" : "Stop"}
@@ -63,7 +65,10 @@ function Heard({ checkpointId, column, base64, children }: HeardProps & { base64
     queryKey: ["spectrogram", checkpointId, column, base64],
     queryFn: () =>
       reply(
-        api.POST("/api/checkpoints/{ref}/spectrogram", { ...ofCheckpoint(checkpointId), body: { column, base64 } }),
+        api.POST("/api/checkpoints/{ref}/spectrogram", {
+          ...ofCheckpoint(checkpointId),
+          body: { column, base64 },
+        }),
       ),
     staleTime: Number.POSITIVE_INFINITY,
     gcTime: 0,

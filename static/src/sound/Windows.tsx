@@ -22,14 +22,17 @@ function placeOf({ start, end }: Stretch): string {
 export const Windows = memo(({ prediction, signature, isBrief }: WindowsProps) =>
   headsOf(prediction, signature).map(([{ task, output, columns }, { windows }]) => {
     if (!windows) return null;
-    const stretches = stretchesOf(
-      windows.map(({ start, end, quiet, ...own }) => {
-        const numbers = () => [own.value ?? []].flat(2).map((each) => formatNumber(each)).join(", ");
-        return { start, end, answer: quiet ? undefined : (taskView(task).headline?.(own) ?? numbers()) };
+    const heard = stretchesOf(
+      windows.filter(({ weight }) => weight > 0).map(({ start, end, ...own }) => {
+        const numbers = () =>
+          [own.value ?? []]
+            .flat(2)
+            .map((each) => formatNumber(each))
+            .join(", ");
+        return { start, end, answer: taskView(task).headline?.(own) ?? numbers() };
       }),
     );
-    const share = (seconds: number) => `${(100 * seconds) / (stretches.at(-1)?.end ?? 1)}%`;
-    const heard = stretches.filter(({ answer }) => answer !== undefined);
+    const share = (seconds: number) => `${(100 * seconds) / (windows.at(-1)?.end ?? 1)}%`;
     const name = columns.join(", ") || output;
     return (
       <Fragment key={output}>
@@ -44,7 +47,7 @@ export const Windows = memo(({ prediction, signature, isBrief }: WindowsProps) =
             </span>
           ))}
         </div>
-        {!isBrief && heard.length > 0 && (
+        {!isBrief && (
           <ol
             className="window-list scrolls figures"
             aria-label={`${name} by time`}

@@ -32,11 +32,15 @@ async function record(stop: AbortSignal, onProgress: (seconds: number) => void):
   const stream = await navigator.mediaDevices.getUserMedia({ audio: UNFILTERED });
   try {
     const mimeType = MediaRecorder.isTypeSupported(UNCOMPRESSED) ? UNCOMPRESSED : undefined;
-    const [recorder, parts, began] = [new MediaRecorder(stream, { mimeType }), [] as Blob[], performance.now()];
+    const [recorder, parts, began] = [
+      new MediaRecorder(stream, { mimeType }),
+      [] as Blob[],
+      performance.now(),
+    ];
     recorder.ondataavailable = ({ data }) => {
       parts.push(data);
       const seconds = (performance.now() - began) / 1000;
-      onProgress(seconds);
+      if (data.size > 0) onProgress(seconds);
       if (seconds >= MAX_SECONDS) recorder.stop();
     };
     await new Promise((resolve) => {

@@ -2,12 +2,12 @@ import { expect, test } from "vitest";
 import { formatSeconds, stretchesOf } from "./times";
 
 test("overlapping windows become stretches that meet, and equal neighbours are joined", () => {
-  const answers = [undefined, "yes", "yes", "no"];
-  const windows = answers.map((answer, index) => ({ start: index, end: index + 2, answer }));
+  const answers = Object.entries({ 1: "yes", 2: "yes", 3: "no", 7: "no" });
+  const windows = answers.map(([start, answer]) => ({ start: Number(start), end: Number(start) + 2, answer }));
   expect(stretchesOf(windows)).toEqual([
-    { start: 0, end: 1.5, answer: undefined },
-    { start: 1.5, end: 3.5, answer: "yes" },
+    { start: 1, end: 3.5, answer: "yes" },
     { start: 3.5, end: 5, answer: "no" },
+    { start: 7, end: 9, answer: "no" },
   ]);
 });
 

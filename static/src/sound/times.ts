@@ -8,18 +8,17 @@ export function formatSeconds(seconds: number): string {
 export interface Stretch {
   start: number;
   end: number;
-  /** Is undefined where the recording is quiet. */
-  answer: string | undefined;
+  answer: string;
 }
 
-/** Returns the stretches that have one answer. Windows overlap, so each moment goes to the nearest. */
+/** Returns the stretches that have one answer. Where windows overlap, each moment goes to the nearest. */
 export function stretchesOf(windows: Stretch[]): Stretch[] {
   const stretches: Stretch[] = [];
   windows.forEach(({ start, end, answer }, index) => {
     const [last, next] = [stretches.at(-1), windows[index + 1]];
-    const until = next ? (next.start + end) / 2 : end;
-    if (last && last.answer === answer) last.end = until;
-    else stretches.push({ start: last?.end ?? start, end: until, answer });
+    const until = next ? Math.min(end, (next.start + end) / 2) : end;
+    if (last && last.answer === answer && last.end >= start) last.end = until;
+    else stretches.push({ start: Math.max(start, last?.end ?? 0), end: until, answer });
   });
   return stretches;
 }

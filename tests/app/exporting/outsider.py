@@ -16,9 +16,10 @@ ABSENT = """app engine alembic chardet duckdb fastapi huggingface_hub llvmlite o
 
 
 @contextmanager
-def outsider(*also_absent):
+def outsider(*also_absent, present=()):
     """Gives `run(folder, *arguments)`, which gives what `predict.py` printed, or else its complaint."""
-    command = [sys.executable, "-I", "-B", "-W", "error", __file__, *also_absent]
+    absent = {*ABSENT.split(), *also_absent} - {*present}
+    command = [sys.executable, "-I", "-B", "-W", "error", __file__, *absent]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
         def run(folder, *arguments):
@@ -44,7 +45,7 @@ def _run(folder, *arguments):
 
 
 if __name__ == "__main__":
-    sys.modules.update(dict.fromkeys([*ABSENT.split(), *sys.argv[1:]]))
+    sys.modules.update(dict.fromkeys(sys.argv[1:]))
     sys.path.insert(0, "")
     for line in sys.stdin:
         print(json.dumps(_run(*json.loads(line))), flush=True)

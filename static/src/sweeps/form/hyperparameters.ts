@@ -103,7 +103,13 @@ export function trainingHyperparameters(
     ...variantsOf("schedule", options.schedules, setup.schedule, space),
     ...(setup.averaging ? propertiesOf("averaging", options.averaging, setup.averaging) : []),
     ...(early_stopping ? propertiesOf("early_stopping", options.early_stopping, early_stopping) : []),
-    ...(augmentation || canAugment ? propertiesOf("augmentation", augmentationSchema(options.augmentation, dataset, augmentation), augmentation) : []),
+    ...(augmentation || canAugment
+      ? propertiesOf(
+          "augmentation",
+          augmentationSchema(options.augmentation, dataset, augmentation),
+          augmentation,
+        )
+      : []),
     ...(data && taskView(data.task).isTimed ? [plain("data.window", COUNT, data.window)] : []),
     ...preprocessing,
     plain("data.normalize", SWITCH, data?.normalize),

@@ -53,7 +53,11 @@ export function preprocessSchema({ dataset, data }: DataProps, input: string): S
 const FOR_SOUNDS_ALONE = ["time_mask", "band_mask", "noise"];
 
 /** Returns the settings of augmentation that apply to the dataset, and any others that are set. */
-export function augmentationSchema(all: Schema, dataset: Dataset | undefined, values: Record<string, unknown> | null | undefined): Schema {
+export function augmentationSchema(
+  all: Schema,
+  dataset: Dataset | undefined,
+  values: Record<string, unknown> | null | undefined,
+): Schema {
   const hasSounds = !!dataset && columnsOfType(dataset, "audio").length > 0;
   const applies = ([key, { default: usual }]: [string, Schema]) =>
     key === "shift" || FOR_SOUNDS_ALONE.includes(key) === hasSounds || (values?.[key] ?? usual) !== usual;
