@@ -67,6 +67,8 @@ class BoxProfile(Reply):
     ignored: int = Field(description="Crowds and difficult objects, which no other figure counts.")
     empty_images: int
     sides: Histogram | None = Field(description="Of the root of each box's area, in pixels.")
+
+
 class ValueCount(Reply):
     value: int
     count: int

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from app.data.boxes import CLASS, boxes_to_json, every_box, size_at
 from app.data.audio import Clip, durations
+from app.data.boxes import CLASS, boxes_to_json, every_box, size_at
 from app.data.dataset import FILE_TYPES, Column, Dataset, Rows
 from app.data.images import file_of, for_display, image_at, mask_key, mask_keys
 from app.data.scanning import row_chunks

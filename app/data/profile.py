@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.common.distribution import distribution
-from app.data.box_profile import box_stats, class_counts
 from app.data.audio import durations
+from app.data.box_profile import box_stats, class_counts
 from app.data.browsing import abridged, class_colour, rows_to_json
 from app.data.codes import label_counts
 from app.data.column_pages import PAGE_COLUMNS

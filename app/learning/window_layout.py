@@ -52,14 +52,14 @@ def _loudest_start(sound: Floats, size: int) -> int:
     first, stop = (heard[0], heard[-1] + 1) if len(heard) and len(sound) > size else (0, len(sound))
     taper = np.hanning(size + 2)[1:-1]
     start = np.convolve(np.sqrt(sound), taper).argmax() - (size - 1)
-    return int(np.clip(start, *sorted((first, stop - size))))
+    return int(np.clip(start, min(first, stop - size), max(first, stop - size)))
 
 
 def _are_fragments(within: Floats, shared: Floats) -> Flags:
     """Returns which windows have only a part of what a neighbour has, given the sound in each overlap."""
     in_next = (within[:-1] < within[1:]) & (shared >= _FRAGMENT_SHARE * within[:-1])
     in_previous = (within[1:] < within[:-1]) & (shared >= _FRAGMENT_SHARE * within[1:])
-    return np.append(in_next, False) | np.append(False, in_previous)
+    return np.asarray(np.append(in_next, False) | np.append(False, in_previous))
 
 
 def _sums(values: Floats, starts: Rows, stops: Rows) -> Floats:

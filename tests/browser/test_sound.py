@@ -36,22 +36,30 @@ def test_clips_are_played_and_a_long_recording_is_answered_along_its_spectrogram
     bench.open(f"/checkpoints/{ref}")
     concert = {"name": "concert.wav", "mimeType": "audio/wav", "buffer": file_of(CONCERT)}
     bench.choose_files(bench.text("Drop a sound, or browse"), concert)
-    expect(bench.page.get_by_role("list", name="label by time")).to_contain_text(re.compile("rise.*fall.*rise"))
-    expect(bench.page.get_by_role("img", name="Spectrogram of audio")).to_have_js_property("naturalWidth", 601)
+    expect(bench.page.get_by_role("list", name="label by time")).to_contain_text(
+        re.compile("rise.*fall.*rise")
+    )
+    expect(bench.page.get_by_role("img", name="Spectrogram of audio")).to_have_js_property(
+        "naturalWidth", 601
+    )
     bench.button("Explain").click()
     expect(bench.region("Why")).to_contain_text("speaks for rise")
     assert not violations(bench, ".halves")
 
     evaluation = api.evaluated(api.queue_evaluation(ref, calls))
     bench.open(f"/evaluations/{evaluation['id']}?show=all")
-    expect(bench.region("Rows").get_by_role("button", name=re.compile("^Play"))).to_have_count(evaluation["rows"])
+    expect(bench.region("Rows").get_by_role("button", name=re.compile("^Play"))).to_have_count(
+        evaluation["rows"]
+    )
     bench.region("Rows").locator("img").first.click()
     expect(bench.page.get_by_role("dialog").get_by_role("img", name="Spectrogram of audio")).to_be_visible()
 
 
 def test_the_microphone_is_sent_as_wav(browser, api, server, tmp_path):
     job = from_suggestion(api, api.dataset(zipped(call_folders(4))), "label", epochs=1)
-    (heard := tmp_path / "tone.wav").write_bytes(file_of(np.sin(2 * np.pi * np.arange(48_000) / 48) / 4, 48_000))
+    (heard := tmp_path / "tone.wav").write_bytes(
+        file_of(np.sin(2 * np.pi * np.arange(48_000) / 48) / 4, 48_000)
+    )
     flags = ["--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"]
     with (
         launch_with(browser.browser_type, *flags, f"--use-file-for-fake-audio-capture={heard}") as own,

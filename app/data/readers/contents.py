@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from app.data.audio import AUDIO_SUFFIXES
 from app.data.readers.boxes.assembling import BoxFiles
 from app.data.readers.boxes.search import BOX_FILES, BoxSearch
-from app.data.audio import AUDIO_SUFFIXES
 from app.data.readers.entries import ZIP_STARTS, Entry, Unpacker
 from app.data.readers.folders import SplitLists
 from app.data.readers.image_index import image_suffixes

@@ -19,9 +19,12 @@ def image_suffixes() -> frozenset[str]:
     )
 
 
+def has_image_suffix(text: str) -> bool:
+    return "." in text and f".{text.rpartition('.')[2].lower()}" in image_suffixes()
+
+
 def has_media_suffix(text: str) -> bool:
-    suffix = f".{text.rpartition('.')[2].lower()}"
-    return "." in text and (suffix in image_suffixes() or suffix in AUDIO_SUFFIXES)
+    return has_image_suffix(text) or text.lower().endswith(tuple(AUDIO_SUFFIXES))
 
 
 class ImageIndex:

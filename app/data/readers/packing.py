@@ -109,7 +109,7 @@ class Packer(NamedTuple):
         return Packed(columns, kept, warnings + [each for writer in writers for each in writer.warnings])
 
     def _spool(self, held: ExitStack) -> IO[bytes]:
-        return held.enter_context(SpooledTemporaryFile(_MAX_SOUND_IN_MEMORY, dir=self.scratch))
+        return held.enter_context(SpooledTemporaryFile(_MAX_SOUND_IN_MEMORY, dir=str(self.scratch)))
 
     def _judge(self, faults: list[str], any_kept: bool, noun: str) -> list[str]:
         shown = " ".join(faults[:_MAX_FAULTS]) + (" There are more." if faults[_MAX_FAULTS:] else "")

@@ -122,7 +122,10 @@ def test_a_clip_is_embedded_and_explained(api, ref):
 def test_the_download_agrees_from_raw_files(api, ref, tmp_path, onnx):
     zipfile.ZipFile(io.BytesIO(api.download(ref, format="pytorch"))).extractall(tmp_path)
     (tmp_path / "model.onnx").write_bytes(api.download(ref, format="onnx"))
-    files = {"long.flac": file_of(CONCERT, form="FLAC"), "short.mp3": file_of(call("flat", 44_100), 44_100, "MP3")}
+    files = {
+        "long.flac": file_of(CONCERT, form="FLAC"),
+        "short.mp3": file_of(call("flat", 44_100), 44_100, "MP3"),
+    }
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
     with outsider(present=["scipy"]) as run:
@@ -147,7 +150,9 @@ def test_rows_are_added_and_the_retrained_model_is_compared(api, ref, calls):
     asked = {"dataset_id": grown["id"], "from_weights": True, "epochs": 1}
     new = api.finish(api.create(f"/checkpoints/{ref}/retrain", asked))
     found = api.post(f"/checkpoints/{new['best_checkpoint_id']}/compare", {"against": ref})
-    assert found["metrics"]["log_loss"]["value"] == pytest.approx(new["best_metrics"]["val_log_loss"], rel=1e-3)
+    assert found["metrics"]["log_loss"]["value"] == pytest.approx(
+        new["best_metrics"]["val_log_loss"], rel=1e-3
+    )
 
 
 @pytest.fixture(scope="module")
@@ -168,7 +173,9 @@ def test_folds_learn_a_number_from_sound_beside_columns(api, survey):
     assert job["data"]["inputs"] == {"audio": ["clip"], "features": ["depth"]}
     assert job["step"] == 30 * job["steps_per_epoch"]
     assert job["best_metrics"]["val_rmse"] < 4
-    assert api.evaluate(ref, survey)["metrics"]["rmse"] == pytest.approx(job["best_metrics"]["val_rmse"], rel=1e-3)
+    assert api.evaluate(ref, survey)["metrics"]["rmse"] == pytest.approx(
+        job["best_metrics"]["val_rmse"], rel=1e-3
+    )
     rows = [{"clip": cell_of(file_of(two_calls("fall", "fall", 1))), "depth": each} for each in (1, 8)]
     assert [x["value"] for x in api.predict(ref, rows=rows)["predictions"]] == pytest.approx([12, 26], abs=5)
     found = api.post(f"/checkpoints/{ref}/importance", {"dataset_id": survey["id"], "repeats": 1})

@@ -66,7 +66,9 @@ def test_blocks_join_into_what_decoding_and_resampling_the_whole_gives(form, sou
 def test_split_folders_are_kept_and_a_clip_in_two_is_found(read):
     dataset = read(zipped(call_folders(3, "train/") | call_folders(2, "test/", first_seed=2)))
     assert dataset.splits == {"train": 9, "test": 6}
-    assert any("3 of the 6 test rows are also in the train" in x.message for x in findings(dataset, ["label"]))
+    assert any(
+        "3 of the 6 test rows are also in the train" in x.message for x in findings(dataset, ["label"])
+    )
 
 
 @pytest.mark.parametrize("folder", ["audio/", "audio/fold{}/"])
@@ -74,7 +76,11 @@ def test_a_table_names_the_clips_wherever_they_lie(read, folder):
     rows = [(f"{n % 2 + 1}-100{n}-A.wav", n % 2 + 1, ("rise", "fall", "flat")[n % 3]) for n in range(6)]
     files = {f"set/{folder.format(fold)}{name}": file_of(call(kind)) for name, fold, kind in rows}
     table = "filename,fold,category\n" + "".join(f"{a},{b},{c}\n" for a, b, c in rows[::-1])
-    others = {"set/meta/clips.csv": table, "set/meta/listeners.csv": "who,score\nme,1\n", "set/plot.png": COVER}
+    others = {
+        "set/meta/clips.csv": table,
+        "set/meta/listeners.csv": "who,score\nme,1\n",
+        "set/plot.png": COVER,
+    }
     dataset = read(zipped(files | others))
     assert [(x.name, x.type) for x in dataset.columns] == [
         ("filename", "audio"),
