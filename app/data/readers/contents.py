@@ -132,7 +132,7 @@ class _UploadClassifier:
             )
         if not (tables or arrays or self._images):
             inside = listing((each.name for each in (*self._others, *self._hidden)), 5)
-            raise Refusal(f"There are no tables, images, sounds or arrays in {uploaded}, only {inside}.")
+            raise Refusal(f"There are no tables, images or arrays in {uploaded}, nor sounds, only {inside}.")
         optional = bool(self._images) and all(table.archive for table in tables)
         by_split = choose_tables(tables, self._images, self._unpacker)
         used = {id(each) for each in (*by_split.values(), *arrays, *(listed.files if listed else ()))}

@@ -23,14 +23,16 @@ export const Windows = memo(({ prediction, signature, isBrief }: WindowsProps) =
   headsOf(prediction, signature).map(([{ task, output, columns }, { windows }]) => {
     if (!windows) return null;
     const heard = stretchesOf(
-      windows.filter(({ weight }) => weight > 0).map(({ start, end, ...own }) => {
-        const numbers = () =>
-          [own.value ?? []]
-            .flat(2)
-            .map((each) => formatNumber(each))
-            .join(", ");
-        return { start, end, answer: taskView(task).headline?.(own) ?? numbers() };
-      }),
+      windows
+        .filter(({ weight }) => weight > 0)
+        .map(({ start, end, ...own }) => {
+          const numbers = () =>
+            [own.value ?? []]
+              .flat(2)
+              .map((each) => formatNumber(each))
+              .join(", ");
+          return { start, end, answer: taskView(task).headline?.(own) ?? numbers() };
+        }),
     );
     const share = (seconds: number) => `${(100 * seconds) / (windows.at(-1)?.end ?? 1)}%`;
     const name = columns.join(", ") || output;

@@ -3,7 +3,11 @@ import { formatSeconds, stretchesOf } from "./times";
 
 test("overlapping windows become stretches that meet, and equal neighbours are joined", () => {
   const answers = Object.entries({ 1: "yes", 2: "yes", 3: "no", 7: "no" });
-  const windows = answers.map(([start, answer]) => ({ start: Number(start), end: Number(start) + 2, answer }));
+  const windows = answers.map(([start, answer]) => ({
+    start: Number(start),
+    end: Number(start) + 2,
+    answer,
+  }));
   expect(stretchesOf(windows)).toEqual([
     { start: 1, end: 3.5, answer: "yes" },
     { start: 3.5, end: 5, answer: "no" },
