@@ -8,7 +8,7 @@ from app.data.audio import Clip, durations
 from app.data.spectrograms import draw_clip
 from app.errors import Refusal
 from app.inference.predicting import Model
-from app.learning.features import AudioFeature
+from app.learning.features.audio import sound_inputs
 from app.learning.features.images import as_png
 from app.learning.nested import nested_column
 
@@ -17,8 +17,8 @@ _MAX_WIDTH = 1200
 
 def draw_sound(model: Model, name: str, content: str) -> dict[str, Any]:
     """Returns the `picture` and the `seconds` of a file in base64, for the model's column of this name."""
-    features = (each for each in model.preprocessing(None).features() if isinstance(each, AudioFeature))
-    if not (feature := next((each for each in features if each.column == name), None)):
+    sounds = sound_inputs(model.preprocessing(None))
+    if not (feature := next((each for _, each in sounds if each.column == name), None)):
         raise Refusal(f"The model takes no sound in `{name}`.")
     column = nested_column(feature.cell, [({"base64": content}, f"`{name}`")], None)
     (seconds,) = durations(column, np.arange(1)).tolist()

@@ -2,14 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from app.data.dataset import SCALAR_TYPES, Column
 from app.data.words import name_words
 from app.errors import listing
-from app.learning.audio_fitting import fitted_audio_feature
+from app.learning.features.audio_fitting import fitted_audio_feature
 from app.learning.spec import Preprocess
-from app.learning.training_windows import window_counts
 
 if TYPE_CHECKING:
     from app.learning.draft import JobDraft
@@ -31,7 +28,7 @@ def propose_for_audio(draft: "JobDraft", columns: list[Column]) -> None:
         if others
         else ("audio-cnn", "A CNN finds patterns in each clip's spectrogram, wherever in the clip they are.")
     )
-    examples = int(np.sum(window_counts(feature, sounds[0], rows)))
+    examples = int(feature.example_counts(sounds[0], rows).sum())
     draft.use(template, reason, lr=_LEARNING_RATE, steps=_STEPS, epochs=_EPOCHS, batch=_BATCH, rows=examples)
     draft.job["augmentation"] = dict(_AUGMENTATION)
     draft.reasons += [

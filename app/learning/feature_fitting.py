@@ -11,7 +11,6 @@ import numpy as np
 from app.data.codes import holds_codes
 from app.data.dataset import Column, Dataset, Rows
 from app.errors import Refusal, listing
-from app.learning.audio_fitting import SOUND_TASKS, fitted_audio_feature
 from app.learning.features import (
     ArrayFeature,
     AudioFeature,
@@ -28,6 +27,7 @@ from app.learning.features import (
     TokenFeature,
     WordsFeature,
 )
+from app.learning.features.audio_fitting import SOUND_TASKS, fitted_audio_feature
 from app.learning.features.base import squeezed
 from app.learning.features.categories import CODE_SIZE, MAX_ONE_HOT, class_counts, classes_of
 from app.learning.features.numbers import levels_of

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from app.data.audio import Signal, durations
 from app.data.dataset import Rows
-from app.learning.features import AudioFeature
+from app.learning.features.audio import windowed_input
 from app.learning.preprocessing import WINDOWS, Preprocessing, Windowed
 from app.learning.samples import Samples
 from app.learning.window_layout import WindowLayout
@@ -30,17 +30,6 @@ class _Window(NamedTuple):
     place: int
     """Gives the window's place in its layout."""
     levels: Signal
-
-
-def windowed_input(preprocessing: Preprocessing) -> tuple[str, AudioFeature] | None:
-    """Returns the Input and the feature of a model's only sound. Several give their loudest windows."""
-    found = [
-        (name, feature)
-        for name, encoder in preprocessing.inputs.items()
-        for feature in encoder.features
-        if isinstance(feature, AudioFeature)
-    ]
-    return found[0] if len(found) == 1 else None
 
 
 def listed_windows(preprocessing: Preprocessing, samples: Samples) -> int:

@@ -1,35 +1,24 @@
 """Gives training several windows of each long clip, each as an example with its row's targets."""
 
-import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from app.data.dataset import Column, Rows
-from app.learning.features.audio import AudioFeature, Spectrogram
-from app.learning.long_clips import windowed_input
+from app.data.dataset import Rows
+from app.learning.features.audio import Spectrogram, windowed_input
 from app.learning.preprocessing import Preprocessing
 from app.learning.samples import Samples
 from app.learning.scaling import allocate
 from engine.train.examples import Decoded, Examples
-
-_MAX_TIMES_USUAL = 4  # A few long recordings must not drown the other clips.
-
-
-def window_counts(feature: AudioFeature, column: Column, rows: Rows) -> Rows:
-    """Returns how many examples each training row gives: as many windows as fill its clip, or one."""
-    frames = feature.frame_counts(column, rows)
-    counts = np.maximum(1, np.round(frames / feature.frames)).astype(np.int64)
-    return np.minimum(counts, _MAX_TIMES_USUAL * math.ceil(np.median(counts)))
 
 
 def example_count(preprocessing: Preprocessing, training: Samples, own: Samples) -> int:
     """Returns how many examples a member has, whose `own` samples are among those of `training`."""
     if not (found := windowed_input(preprocessing)):
         return len(own)
-    counts = window_counts(found[1], training.dataset[found[1].column], training.rows)
+    counts = found[1].example_counts(training.dataset[found[1].column], training.rows)
     return int(counts[np.isin(training.picks, own.picks)].sum())
 
 
@@ -40,7 +29,7 @@ def with_training_windows(
     if not (found := windowed_input(preprocessing)):
         return by_member
     (name, feature), column = found, training.dataset[found[1].column]
-    if (counts := window_counts(feature, column, training.rows)).max() == 1:
+    if (counts := feature.example_counts(column, training.rows)).max() == 1:
         return by_member
     loudest, owners = by_member[0].inputs[name], np.repeat(np.arange(len(training)), counts)
     table = allocate((len(owners), *loudest.shape[1:]), np.float32, scratch)

@@ -9,9 +9,8 @@ from app.data.dataset import Column
 from app.data.images import image_at
 from app.errors import Refusal, listing
 from app.inference.explaining.subject import Subject
-from app.learning.features import AudioFeature, Feature
+from app.learning.features import Feature
 from app.learning.features.images import WHITE, as_png
-from app.learning.samples import Samples
 from app.learning.scaling import Floats
 from engine.train.gradcam import default_layer, feature_maps, grad_cam
 from engine.train.patch_maps import patch_maps
@@ -48,7 +47,7 @@ def explain_images(subject: Subject, layer: str | None) -> tuple[list[dict[str, 
                     chosen,
                     patches.grids.get(chosen),
                 )
-                if _is_long_clip(feature, subject.sample):
+                if feature.are_long(subject.sample.dataset[feature.column], subject.sample.rows)[0]:
                     reasons.append(f"`{feature.column}` is long, so only its loudest window is explained.")
                 found.append(
                     {
@@ -63,11 +62,6 @@ def explain_images(subject: Subject, layer: str | None) -> tuple[list[dict[str, 
         advice = f"Choose one of {listing(offered[::-1])}." if offered else "Leave `layer` out."
         raise Refusal(f"Grad-CAM cannot draw `{layer}`, which gives no maps of an image. {advice}")
     return found, reasons
-
-
-def _is_long_clip(feature: Feature, sample: Samples) -> bool:
-    column = sample.dataset[feature.column]
-    return isinstance(feature, AudioFeature) and bool(feature.are_long(column, sample.rows)[0])
 
 
 def _as_seen(feature: Feature, values: Floats) -> str:

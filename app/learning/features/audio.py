@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from tempfile import SpooledTemporaryFile
-from typing import IO, Literal
+from typing import IO, TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -20,11 +20,15 @@ from app.learning.scaling import Floats
 from app.learning.window_layout import WindowLayout, lay_out_windows
 from engine.backends.cores import core_count
 
+if TYPE_CHECKING:
+    from app.learning.preprocessing import Preprocessing
+
 MIN_MODEL_RATE = 1000
 MAX_BANDS = 256
 MAX_FRAMES = 4096
 
 _MAX_BYTES_IN_MEMORY = 1 << 23
+_MAX_TIMES_USUAL = 4  # A few long recordings must not drown the other clips.
 
 
 @dataclass(frozen=True)
@@ -80,8 +84,12 @@ class AudioFeature(BaseFeature):
         return 1 + (durations(column, rows) * self.rate / self.hop).astype(np.int64)
 
     def are_long(self, column: Column, rows: Rows) -> Flags:
-        """Returns for each row whether its clip is longer than a window."""
         return self.frame_counts(column, rows) > self.frames
+
+    def example_counts(self, column: Column, rows: Rows) -> Rows:
+        """Returns how many examples each training row gives: as many windows as fill its clip, or one."""
+        counts = np.maximum(1, np.round(self.frame_counts(column, rows) / self.frames)).astype(np.int64)
+        return np.minimum(counts, _MAX_TIMES_USUAL * math.ceil(np.median(counts)))
 
     @contextmanager
     def spectrogram(self, column: Column, row: int) -> Iterator[Spectrogram]:
@@ -123,3 +131,18 @@ class AudioFeature(BaseFeature):
         if missing := len(rows) - len(held):
             warnings.append(f"`{column.name}` is missing in {missing:,} of the rows, and taken for silence.")
         return warnings
+
+
+def sound_inputs(preprocessing: "Preprocessing") -> list[tuple[str, AudioFeature]]:
+    """Returns each Input that takes a sound, with its feature."""
+    return [
+        (name, feature)
+        for name, encoder in preprocessing.inputs.items()
+        for feature in encoder.features
+        if isinstance(feature, AudioFeature)
+    ]
+
+
+def windowed_input(preprocessing: "Preprocessing") -> tuple[str, AudioFeature] | None:
+    """Returns a model's only sound, which is heard window by window. Several give their loudest windows."""
+    return found[0] if len(found := sound_inputs(preprocessing)) == 1 else None

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
-from app.data.dataset import Column, ColumnType, DateOrder, Rows
+from app.data.dataset import Column, ColumnType, DateOrder, Flags, Rows
 from app.data.spelling import ClassIndex
 from app.errors import Refusal
 from app.learning.scaling import Floats, Scaling, unscaled
@@ -94,6 +95,10 @@ class BaseFeature(ABC):
     def is_large(self, column: Column) -> bool:
         """Returns whether encoding the whole column beforehand would take too much time or room."""
         return False
+
+    def are_long(self, column: Column, rows: Rows) -> Flags:
+        """Returns for each row whether its cell is longer than the one window that `encode` gives."""
+        return np.zeros(len(rows), bool)
 
     def byte_encoding(self, column: Column) -> ByteEncoding | None:
         """Returns the way to carry the column as bytes, if bytes hold its values exactly."""

@@ -29,6 +29,8 @@ ARRAYS = {
     "siamese": {"left": IMAGES, "right": IMAGES[::-1] // 2, "y": CLASSES % 2},
     "u-net": {"image": IMAGES, "y": IMAGES[:, 0] % 2},
     "picture-and-table": {"image": IMAGES, "features": VECTORS, "y": CLASSES},
+    "audio-cnn": {"audio": IMAGES[:, :1], "y": CLASSES},
+    "audio-and-table": {"audio": IMAGES[:, :1], "features": VECTORS, "y": CLASSES},
     **{
         name: {"image": IMAGES, "y": CLASSES}
         for name in ("small-cnn", "photo-cnn", "resnet-20", "resnet-18", "mobilenet", "vision-transformer")
@@ -36,6 +38,8 @@ ARRAYS = {
     **{name: {"tokens": TOKENS, "y": CLASSES} for name in ("text-average", "text-cnn", "text-transformer")},
 }
 SLOW = (
+    "audio-cnn",
+    "audio-and-table",
     "resnet-18",
     "resnet-20",
     "mobilenet",

@@ -27,7 +27,14 @@ from tests.support.sweeping import sampled
 BUILDS = [("sm_75", "fp32"), ("sm_80", "tf32"), ("sm_90", "bf16")]
 DEEP = ("resnet-20", "resnet-18", "mobilenet")  # In bf16 these miss the usual limit, in PyTorch too.
 # Their kinds of kernel and of library call are all in other templates.
-ALIKE = ("resnet-18", "photo-cnn", "picture-and-table", "vision-transformer", "autoencoder")
+ALIKE = (
+    "audio-and-table",
+    "resnet-18",
+    "photo-cnn",
+    "picture-and-table",
+    "vision-transformer",
+    "autoencoder",
+)
 
 
 def on_numpy(libraries):

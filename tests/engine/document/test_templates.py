@@ -17,7 +17,15 @@ GRAPHS |= {f"{path.stem}.json": document(path.stem) for path in sorted(MODELS.gl
 REGRESSIONS = ("autoencoder", "vae", "forecaster", "lstm-forecaster", "temporal-cnn")
 LOSSES = {"detector": "DetectionLoss"}
 # The benchmarks' models, and these, are made as other templates are.
-ALIKE = ("resnet-18", "photo-cnn", "picture-and-table", "vision-transformer", "u-net", "detector")
+ALIKE = (
+    "audio-and-table",
+    "resnet-18",
+    "photo-cnn",
+    "picture-and-table",
+    "vision-transformer",
+    "u-net",
+    "detector",
+)
 
 
 def small_and_without_dropout(graph):
