@@ -121,7 +121,8 @@ def _no_progress(epochs: Sequence[Stats], baseline: Stats | None) -> Iterator[Tr
     if baseline is None or len(epochs) < EPOCHS_TO_JUDGE:
         return
     # Beside terms, the baseline has only the loss of each output.
-    name = min((each for each in baseline["metrics"] if each.endswith("loss")), key=len)
+    losses = (each for each in baseline["metrics"] if each in ("val_loss", "loss") or each.endswith(".loss"))
+    name = min(losses, key=len)
     if name.startswith("val_") and not SELECTION.trusts(epochs[-1]):
         return
     if min(each[name] for each in epochs) >= baseline["metrics"][name]:

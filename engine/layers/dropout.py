@@ -51,7 +51,7 @@ class GaussianNoise(PerPosition, family="Regularization"):
     """Adds normal noise while training.
 
     With a second input, each value's noise is also scaled by exp(log variance / 2), which samples the code of
-    a variational autoencoder. Validation, prediction and exports add none, and so give the mean.
+    a variational autoencoder. Validation and prediction add none, and so give the mean.
     """
 
     std: Annotated[float, About("The noise's standard deviation.", minimum=0)] = 1.0

@@ -240,7 +240,7 @@ class MaskedLoss(Loss):
     """Takes another loss's mean over the targets that are not IGNORE_VALUE. That must be 0 for a hit."""
 
     def __init__(self, loss: Loss) -> None:
-        self._loss = loss
+        self.inner = loss
 
     def __call__(self, output: Tensor, target: Tensor) -> Tensor:
         return self.of_share(output, target, target)
@@ -248,20 +248,20 @@ class MaskedLoss(Loss):
     def of_share(self, output: Tensor, target: Tensor, whole: Tensor) -> Tensor:
         is_counted, count = target > IGNORE_VALUE, ops.sum((whole > IGNORE_VALUE).astype(output.dtype))
         by_output = is_counted.reshape((*target.shape, *[1] * (output.ndim - target.ndim)))
-        mean = self._loss(ops.where(by_output, output, 0), ops.where(is_counted, target, 0))
+        mean = self.inner(ops.where(by_output, output, 0), ops.where(is_counted, target, 0))
         return mean * (whole.size / _positive(count))
 
     def divisor(self, targets: Array) -> float:
         return float(np.count_nonzero(targets > IGNORE_VALUE))
 
     def check_output(self, shape: Shape) -> None:
-        self._loss.check_output(shape)
+        self.inner.check_output(shape)
 
     def check_targets(self, targets: Array, shape: Shape) -> None:
-        self._loss.check_targets(targets, shape)
+        self.inner.check_targets(targets, shape)
 
     def config(self) -> dict[str, Any]:
-        return self._loss.config()
+        return self.inner.config()
 
 
 class SequenceLoss(Loss):

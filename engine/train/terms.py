@@ -14,7 +14,7 @@ from engine.errors import EngineError
 from engine.kernels.dtypes import Array
 from engine.layers.loss import LossLayer
 from engine.layers.network import Network
-from engine.train.examples import Examples
+from engine.train.examples import IGNORE_VALUE, Examples
 from engine.train.losses import (
     BCEWithLogitsLoss,
     ClassLoss,
@@ -29,7 +29,7 @@ from engine.train.losses import (
 Losses = Mapping[str, tuple[Loss, float]]
 
 # Each of their targets can take the shape of its output.
-_PLAIN_LOSSES = (ClassLoss, BCEWithLogitsLoss, MSELoss, L1Loss, HuberLoss, QuantileLoss)
+_PLAIN_LOSSES = (ClassLoss, BCEWithLogitsLoss, MSELoss, L1Loss, HuberLoss, QuantileLoss, MaskedLoss)
 
 
 def check_target_inputs(network: Network, objective: Losses) -> None:
@@ -37,9 +37,11 @@ def check_target_inputs(network: Network, objective: Losses) -> None:
     for name, output in network.target_inputs.items():
         if output not in objective:
             raise EngineError(f"`{name}` (TargetInput) gives the target of `{output}`, which has none.")
-        if not isinstance(loss := objective[output][0], _PLAIN_LOSSES):
-            why = "has missing values" if isinstance(loss, MaskedLoss) else "is not plain classes or numbers"
-            raise EngineError(f"`{name}` (TargetInput) cannot give the target of `{output}`, as that {why}.")
+        if not isinstance(objective[output][0], _PLAIN_LOSSES):
+            raise EngineError(
+                f"`{name}` (TargetInput) gives plain classes or numbers, and the target of `{output}` is "
+                "neither. Remove it: a term can still read any layer."
+            )
 
 
 def check_batches(network: Network, batch_size: int, parts: int) -> None:
@@ -79,6 +81,9 @@ def loss_activations(
 
 
 def _like_output(loss: Loss, output: Tensor, target: Tensor) -> Tensor:
+    if isinstance(loss, MaskedLoss):  # A missing value then makes no error.
+        target = _like_output(loss.inner, output, target)
+        return ops.where(target > IGNORE_VALUE, target, ops.stop_gradient(output))
     if isinstance(loss, ClassLoss):
         return loss.is_label(output, target).astype(output.dtype)
     if isinstance(loss, QuantileLoss):

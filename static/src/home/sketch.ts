@@ -1,6 +1,7 @@
 /** Reduces a graph to what tells it from others at a glance: its main layers, branches and shortcuts. */
 
 import { findBlock, type Graph, inputsOf, outputLayers, parseReference, portsOf } from "../document/graph";
+import { lossLayers } from "../document/loss";
 import { typeOf } from "../document/scope";
 
 export interface Mark {
@@ -28,7 +29,8 @@ export function sketchOf(document: Graph, families: Map<string, string>): Mark[]
   /** Returns the marks of the graph's outputs. `fed` has those that a block's Inputs stand for. */
   function draw(graph: Graph, fed?: Mark[][]): Mark[] {
     const ends = new Map(fed && portsOf(graph).map(({ name }, place) => [name, fed[place] ?? []]));
-    for (const layer of graph.layers.filter(({ name }) => !ends.has(name))) {
+    const forLoss = lossLayers(graph);
+    for (const layer of graph.layers.filter(({ name }) => !ends.has(name) && !forLoss.has(name))) {
       const inputs = inputsOf(graph, layer).map((input) => ends.get(parseReference(input).source) ?? []);
       const type = typeOf(graph, layer);
       const [body, family = ""] = [findBlock(document, type), families.get(type)];

@@ -107,7 +107,9 @@ def test_a_job_that_could_not_learn_is_refused(api, dataset, graph, target, sett
 
 
 def test_an_output_that_no_term_trains_is_warned_of(api, dataset):
-    job = api.train(api.model(TEMPLATES["contrastive"]), dataset, "y", args=SMALL, loss_weight=0, epochs=1)
+    model, settings = api.model(TEMPLATES["contrastive"]), {"args": SMALL, "loss_weight": 0, "epochs": 6}
+    job = api.train(model, dataset, "y", {"validation": 0}, **settings)
+    assert "divergence" not in {each["code"] for each in api.get(f"/jobs/{job['id']}/health")["findings"]}
     assert any("no term reads `head`" in each for each in job["warnings"])
 
 

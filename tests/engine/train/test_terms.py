@@ -16,6 +16,7 @@ from engine.document.catalogue import template_graph
 from engine.errors import EngineError
 from engine.train import Examples, Trainer, make_loss, make_optimizer
 from engine.train.accumulation import AccumulatingTrainer
+from engine.train.examples import IGNORE_VALUE
 from engine.train.losses import MaskedLoss
 from engine.train.replica import Replica
 from tests.engine.support.drawn_losses import FOCAL, PENALTY, PINBALL, TERM, TRUTH, with_loss
@@ -189,9 +190,18 @@ def test_batches_that_cannot_be_compared_are_refused(settings, cause):
         trainer_of(network_of("contrastive", 6), LABELS, ENTROPY, **settings)
 
 
-def test_a_target_with_blanks_is_not_given():
-    with pytest.raises(EngineError, match=r"`truth` .* has missing values"):
-        trainer_of(network_of(PINBALL, 21), X, MaskedLoss(MSE))
+def test_a_missing_target_makes_no_error():
+    squared = with_loss(
+        TRUTH, wired("error", "Subtract", ["truth", "head"]), layer("square", "Power", exponent=2), TERM
+    )
+    targets, x = np.where(X > 1, np.float32(IGNORE_VALUE), X), torch.tensor(X).double()
+    trainer = trainer_of(network_of(squared, 21), targets, {"head": (MaskedLoss(MSE), 0)})
+    differences(trainer, lambda linear: ((linear("head", x) - x) ** 2 * (x <= 1)).mean())
+
+
+def test_a_target_of_unknown_meaning_is_not_given():
+    with pytest.raises(EngineError, match=r"`truth` .* gives plain classes or numbers"):
+        trainer_of(network_of(PINBALL, 21), X, {"head": (lambda output, target: ops.mean(output), 1)})
 
 
 LEAK = [TRUTH, wired("sum", "Add", ["head", "truth"])]
