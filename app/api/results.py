@@ -160,7 +160,7 @@ class DatasetRow(Reply):
 
 class EvaluatedBox(Reply):
     label: str
-    box: tuple[float, float, float, float] = Field(description="x0, y0, x1, y1, in the image's own pixels.")
+    box: list[float] = Field(description="x0, y0, x1, y1, in the image's own pixels.")
     score: float | None = Field(None, description="Of a predicted box.")
     outcome: Literal["found", "missed", "false", "ignored"] = Field(
         description="At an IoU of 0.5. Crowds, difficult objects and the boxes within them are ignored."
@@ -189,7 +189,7 @@ class EvaluatedRow(DatasetRow):
     predicted_boxes: list[EvaluatedBox] | None = Field(
         None, description="From the threshold on, the best first."
     )
-    image_size: tuple[int, int] | None = Field(None, description="The width and height that boxes refer to.")
+    image_size: list[int] | None = Field(None, description="The width and height that boxes refer to.")
     tokens: list[ScoredToken] | None = Field(None, description="Of a passage, which begins in this row.")
 
 

@@ -2,6 +2,7 @@
 
 import { Stack, Text } from "@mantine/core";
 import type { Signature } from "../api/types";
+import type { LabelledBox } from "../boxes/drawing";
 import { Bars } from "../charts/Histogram";
 import { DataImage } from "../data/DataImage";
 import { formatCount, formatNumber, formatShare } from "../shell/format";
@@ -14,6 +15,7 @@ export interface Prediction {
   label?: string;
   labels?: string[];
   token?: string;
+  boxes?: LabelledBox[];
   probabilities?: Record<string, number>;
   value?: number | (number | number[])[];
   low?: Prediction["value"];
@@ -29,6 +31,8 @@ export interface AnswerPartProps {
   target: Target;
   prediction: Prediction;
   isBrief: boolean;
+  /** Gives the address of the image that was predicted, if one was. */
+  image?: string;
 }
 
 const MAX_CLASSES = 8;
@@ -93,10 +97,11 @@ interface AnswerProps {
   prediction: object;
   signature: Signature;
   isBrief?: boolean;
+  image?: string;
 }
 
-export function Answer({ prediction, signature, isBrief = false }: AnswerProps) {
+export function Answer({ prediction, signature, isBrief = false, image }: AnswerProps) {
   return headsOf(prediction, signature).map(([target, head]) => (
-    <Head key={target.output} target={target} prediction={head} isBrief={isBrief} />
+    <Head key={target.output} target={target} prediction={head} isBrief={isBrief} image={image} />
   ));
 }

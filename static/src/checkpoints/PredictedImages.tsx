@@ -6,6 +6,7 @@ import { counted } from "../shell/format";
 import { Warnings } from "../shell/Message";
 import { PlayButton } from "../sound/Player";
 import { Windows } from "../sound/Windows";
+import { taskView } from "../tasks/registry";
 import { Answer } from "./Answer";
 import { filesNamed } from "./pairing";
 
@@ -32,17 +33,7 @@ export function PredictedImages({ sent, result, signature }: PredictedImagesProp
           const name = file?.name ?? result.files?.[index];
           return (
             <Stack key={index} component="article" aria-label={name} className="card" gap={6} p="xs">
-              {file &&
-                (file.type.startsWith("audio/") ? (
-                  <PlayButton name={file.name} load={async () => file} />
-                ) : (
-                  <LocalImage file={file} />
-                ))}
-              <Text size="xs" c="dimmed" truncate>
-                {name}
-              </Text>
-              <Answer prediction={prediction} signature={signature} isBrief />
-              <Windows prediction={prediction} signature={signature} isBrief />
+              <Predicted file={file} name={name} prediction={prediction} signature={signature} />
             </Stack>
           );
         })}
@@ -51,12 +42,37 @@ export function PredictedImages({ sent, result, signature }: PredictedImagesProp
   );
 }
 
-function LocalImage({ file }: { file: File }) {
+interface PredictedProps {
+  file: File | undefined;
+  name: string | undefined;
+  prediction: object;
+  signature: Signature;
+}
+
+function Predicted({ file, name, prediction, signature }: PredictedProps) {
+  const isSound = file?.type.startsWith("audio/");
+  const address = useAddress(isSound ? undefined : file);
+  const isDrawn = signature.targets.some(({ task }) => taskView(task).drawsOnImage);
+  return (
+    <>
+      {file && isSound && <PlayButton name={file.name} load={async () => file} />}
+      {address && !isDrawn && <DataImage className="specimen" alt="" src={address} />}
+      <Text size="xs" c="dimmed" truncate>
+        {name}
+      </Text>
+      <Answer prediction={prediction} signature={signature} image={address} isBrief />
+      <Windows prediction={prediction} signature={signature} isBrief />
+    </>
+  );
+}
+
+function useAddress(file: File | undefined): string | undefined {
   const [address, setAddress] = useState<string>();
   useEffect(() => {
+    if (!file) return;
     const made = URL.createObjectURL(file);
     setAddress(made);
     return () => URL.revokeObjectURL(made);
   }, [file]);
-  return address && <DataImage className="specimen" alt="" src={address} />;
+  return file && address;
 }

@@ -1,3 +1,4 @@
+import { Slider, Stack } from "@mantine/core";
 import type { Checkpoint, Signature } from "../api/types";
 import { SettingField } from "../shell/SettingField";
 import { taskView } from "../tasks/registry";
@@ -13,23 +14,26 @@ interface ThresholdProps {
   onChange: (value: number | undefined) => void;
 }
 
-/** Shows a field for the threshold, only where a probability becomes a yes or a no. */
+/** Shows a field for the threshold, only where a probability or a score becomes a yes or a no. */
 export function Threshold({ signature: { targets }, value, onChange }: ThresholdProps) {
   const deciding = targets.filter(
-    ({ task, positive }) => taskView(task).chooses === "label" || positive != null,
+    ({ task, positive }) =>
+      taskView(task).chooses === "label" || positive != null || taskView(task).thresholdMeans,
   );
   const [first] = deciding;
   if (!first) return null;
   const answers = deciding.map(({ positive }) => (positive == null ? "with a label" : `\`${positive}\``));
+  const { thresholdMeans } = taskView(first.task);
   const schema = {
     type: "number",
     minimum: 0,
     maximum: 1,
-    description: `The probability from which it answers ${[...new Set(answers)].join(" or ")}.`,
+    description:
+      thresholdMeans ?? `The probability from which it answers ${[...new Set(answers)].join(" or ")}.`,
   };
   const isShared =
     first.threshold != null && deciding.every(({ threshold }) => threshold === first.threshold);
-  return (
+  const field = (
     <SettingField
       label="Threshold"
       schema={schema}
@@ -37,5 +41,21 @@ export function Threshold({ signature: { targets }, value, onChange }: Threshold
       value={value}
       onChange={onChange}
     />
+  );
+  if (!thresholdMeans) return field;
+  return (
+    <Stack gap={6}>
+      {field}
+      <Slider
+        size="sm"
+        thumbLabel="Threshold"
+        label={null}
+        min={0}
+        max={1}
+        step={0.01}
+        value={value ?? first.threshold ?? 0}
+        onChange={onChange}
+      />
+    </Stack>
   );
 }

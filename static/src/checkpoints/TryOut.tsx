@@ -26,7 +26,7 @@ import { useEnteredSample } from "./enteredSamples";
 import { ForecastCharts } from "./ForecastCharts";
 import { ForecastFields, forecastRows, futureInputs, isFilled } from "./ForecastFields";
 import { RowFields } from "./RowFields";
-import { type Input, rowOf, type TypedRow, typedOf } from "./rows";
+import { firstImage, type Input, rowOf, type TypedRow, typedOf } from "./rows";
 import { type Taken, TakeRows } from "./TakeRows";
 import { type ScoringProps, Threshold } from "./Threshold";
 
@@ -96,10 +96,13 @@ function TryOutForm({ checkpoint, signature, model }: ScoringProps & { model: Mo
   const [asked] = useDebouncedValue(isBegun ? body : undefined, TYPING_PAUSE_MS);
   const result = useQuery({
     queryKey: ["prediction", checkpoint.id, asked],
-    queryFn: () =>
-      reply(
+    queryFn: async () => ({
+      ...(await reply(
         api.POST("/api/checkpoints/{ref}/predict", { ...ofCheckpoint(checkpoint.id), body: asked ?? {} }),
-      ),
+      )),
+      // An answer stays in view while the next is on its way, and must stay on its own image.
+      image: asked && "rows" in asked ? firstImage(asked.rows[0], inputs) : undefined,
+    }),
     enabled: asked !== undefined,
     placeholderData: keepPreviousData,
     staleTime: Number.POSITIVE_INFINITY,
@@ -235,13 +238,13 @@ function TryOutForm({ checkpoint, signature, model }: ScoringProps & { model: Mo
   );
 }
 
-function Result({ result, signature }: { result: Predictions; signature: Signature }) {
-  const { predictions, outputs, warnings } = result;
+function Result({ result, signature }: { result: Predictions & { image?: string }; signature: Signature }) {
+  const { predictions, outputs, warnings, image } = result;
   return (
     <>
       <Warnings texts={warnings} />
       {[...(predictions ?? []).entries()].map(([index, prediction]) => (
-        <Answer key={index} prediction={prediction} signature={signature} />
+        <Answer key={index} prediction={prediction} signature={signature} image={image} />
       ))}
       <FirstSamples batches={outputs} />
     </>

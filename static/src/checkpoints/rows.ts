@@ -28,6 +28,12 @@ export function readFile(file: Blob): Promise<{ base64: string }> {
   });
 }
 
+/** Returns the address of a row's first image. */
+export function firstImage(row: Record<string, unknown> | undefined, inputs: Input[]): string | undefined {
+  const cell = row?.[inputs.find(({ type }) => type === "image")?.column ?? ""];
+  return isImage(cell) ? imageAddress(cell) : undefined;
+}
+
 export function typedOf(value: unknown): Typed {
   if (isImage(value)) return value;
   return Array.isArray(value) ? value.flat(Number.POSITIVE_INFINITY).join(", ") : String(value ?? "");

@@ -1,4 +1,5 @@
 import { Text } from "@mantine/core";
+import { areBoxes, describeBoxes } from "../boxes/drawing";
 import { imageAddress, isImage } from "../checkpoints/rows";
 import { DataImage } from "./DataImage";
 
@@ -11,6 +12,7 @@ export function Cell({ value, maximum = 8 }: { value: unknown; maximum?: number 
     );
   }
   if (isImage(value)) return <DataImage className="specimen" alt="" src={imageAddress(value)} />;
+  if (areBoxes(value)) return describeBoxes(value);
   if (!Array.isArray(value)) return formatScalar(value);
   const values = value.flat(Number.POSITIVE_INFINITY);
   return `${values.slice(0, maximum).map(formatScalar).join(", ")}${values.length > maximum ? ", …" : ""}`;

@@ -19,8 +19,20 @@ function enhance({ currentTarget: image }: SyntheticEvent<HTMLImageElement>): vo
   image.style.filter = peak <= FAINT ? `brightness(${255 / peak})` : "";
 }
 
-export function DataImage({ className, alt, src }: { className: string; alt: string; src: string }) {
-  return <img className={className} alt={alt} src={src} onLoad={enhance} />;
+interface DataImageProps {
+  className: string;
+  alt: string;
+  src: string;
+  /** Is told the upright image's width and height, once it has loaded. */
+  onSize?: (size: number[]) => void;
+}
+
+export function DataImage({ className, alt, src, onSize }: DataImageProps) {
+  function loaded(event: SyntheticEvent<HTMLImageElement>) {
+    enhance(event);
+    onSize?.([event.currentTarget.naturalWidth, event.currentTarget.naturalHeight]);
+  }
+  return <img className={className} alt={alt} src={src} onLoad={loaded} />;
 }
 
 export function thumbnailAddress(dataset: number, column: string, row: number, size: number): string {

@@ -4,6 +4,7 @@ import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import type { Preview, TableOptions } from "../api/types";
 import { upload } from "../api/upload";
+import { BoxOptions } from "../boxes/BoxOptions";
 import { CopyCurl } from "../shell/CopyCurl";
 import { FaultScope, useFaults } from "../shell/faults";
 import { counted } from "../shell/format";
@@ -21,6 +22,8 @@ interface ImportDialogProps {
   onImport: (options: TableOptions) => void;
   onClose: () => void;
 }
+
+const WITH_IMAGES = /\.(zip|tar|tar\.gz|tgz|png|jpe?g)$/i;
 
 /** Shows how a table would be read, with the options that change that. */
 export function ImportDialog({ files, options: given = {}, onImport, onClose }: ImportDialogProps) {
@@ -44,6 +47,7 @@ export function ImportDialog({ files, options: given = {}, onImport, onClose }: 
     gcTime: 0,
   });
   const isTable = !preview || !!preview.reading || !!preview.error;
+  const mayHaveBoxes = files.some(({ name }) => WITH_IMAGES.test(name));
   const fault = error ?? preview?.error;
   return (
     <Modal opened onClose={onClose} title={`Import ${file.name}`} size={1120}>
@@ -53,6 +57,7 @@ export function ImportDialog({ files, options: given = {}, onImport, onClose }: 
             <OptionFields options={options} reading={preview?.reading} columns={6} onChange={setOptions} />
           </FaultScope>
         )}
+        {mayHaveBoxes && <BoxOptions options={options} onChange={setOptions} />}
         {fault && (
           <Failure title="It cannot be read this way" error={fault}>
             {preview && !error && (
@@ -89,7 +94,9 @@ export function ImportDialog({ files, options: given = {}, onImport, onClose }: 
                     ? "Try another part of the name."
                     : isTable
                       ? "Set the option that the message names."
-                      : "This is not a table, so it needs no options."}
+                      : mayHaveBoxes
+                        ? "This is not a table."
+                        : "This is not a table, so it needs no options."}
                 </Empty>
               )}
             </Center>

@@ -189,7 +189,7 @@ export function TypeField({
           })
         }
       />
-      {classes && type === "category" && chosen === type ? (
+      {classes && ["category", "boxes"].includes(type) && chosen === type ? (
         <ClassNames column={name} classes={classes} options={options} onChange={onChange} />
       ) : (
         <Space h={22} />

@@ -4,6 +4,7 @@ import { Badge, Group, Stack, Text } from "@mantine/core";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { profileQuery } from "../api/queries";
 import type { Dataset, Profile as Report } from "../api/types";
+import { BoxHistograms, describeBoxProfile } from "../boxes/BoxProfile";
 import { Bars, Histogram } from "../charts/Histogram";
 import { formatCount, formatNumber, formatShare } from "../shell/format";
 import { Warnings } from "../shell/Message";
@@ -69,7 +70,8 @@ function describeSounds({ min, max, sample_rates, channels }: Column): string {
   return `${lengths} · ${rates} kHz · ${layouts?.join(", ")}`;
 }
 
-function describeValues({ type, min, max, mean, std, distinct, sizes }: Column): string {
+function describeValues({ type, min, max, mean, std, distinct, sizes, boxes }: Column): string {
+  if (boxes) return describeBoxProfile(boxes, mean ?? 0);
   if (sizes?.length)
     return `${sizes.length > 1 ? "most often " : ""}${sizes[0]?.width}×${sizes[0]?.height} pixels`;
   if (mean === null || std === null || type === "date") return "";
@@ -120,8 +122,16 @@ function ColumnCard({ isTarget, ...props }: ColumnProps & { isTarget: boolean })
 function Drawing({
   dataset,
   profile,
-  column: { name, type, histogram, min, max, classes, thumbnails },
+  column: { name, type, histogram, min, max, classes, thumbnails, boxes },
 }: ColumnProps) {
+  if (boxes) {
+    return (
+      <>
+        {classes && <Balance name={name} classes={classes} />}
+        <BoxHistograms perImage={histogram} sides={boxes.sides} />
+      </>
+    );
+  }
   if (thumbnails?.length) {
     return (
       <>

@@ -7,6 +7,7 @@ import { useQuery } from "@tanstack/react-query";
 import { type ReactNode, useMemo } from "react";
 import { rowsQuery } from "../api/queries";
 import type { ColumnPage, Dataset } from "../api/types";
+import { BoxedRowImage, boxesColumn } from "../boxes/BoxedRowImage";
 import { isRecord } from "../document/graph";
 import { titleOf } from "../shell/format";
 import { Pager, usePaging } from "../shell/paging";
@@ -27,7 +28,7 @@ interface RowsTableProps<Column> {
   rows: Row[];
   targets?: string[];
   heading: (column: Column) => ReactNode;
-  cell: (value: unknown, column: Column) => ReactNode;
+  cell: (value: unknown, column: Column, row: Row) => ReactNode;
 }
 
 export function RowsTable<Column extends { name: string; type: string }>(props: RowsTableProps<Column>) {
@@ -60,7 +61,7 @@ export function RowsTable<Column extends { name: string; type: string }>(props: 
             <Table.Tr key={number}>
               {columns.map((column) => (
                 <Table.Td key={column.name} {...marks(column)}>
-                  {cell(row[column.name], column)}
+                  {cell(row[column.name], column, row)}
                 </Table.Td>
               ))}
             </Table.Tr>
@@ -114,7 +115,7 @@ export function RowFilters({
       {column && (
         <Select
           aria-label="Class"
-          placeholder={`Any ${column.name}`}
+          placeholder={`Any ${column.type === "boxes" ? "class" : column.name}`}
           searchable
           clearable
           limit={200}
@@ -185,9 +186,11 @@ export function Rows({
   const { dataset } = props;
   const paging = useColumnPaging(TABLE_COLUMNS);
   const byName = useMemo(() => new Map(dataset.columns.map((each) => [each.name, each])), [dataset]);
-  function cell(value: unknown, { name }: { name: string }) {
+  function cell(value: unknown, { name }: { name: string }, cells: Row) {
     if (isClip(value)) return <ClipCell datasetId={dataset.id} column={name} clip={value} />;
     const row = rowNumber(value);
+    if (row !== undefined && boxesColumn(dataset))
+      return <BoxedRowImage dataset={dataset} row={cells} name={name} fit="line" />;
     return row === undefined ? (
       <Cell value={value} />
     ) : (
@@ -225,7 +228,7 @@ export function Rows({
 export function Gallery(props: RowsProps) {
   const { dataset, filter } = props;
   const images = columnsOfType(dataset, "image", "mask", "audio");
-  const caption = filter?.column ?? columnsOfType(dataset, "category").at(-1);
+  const caption = filter?.column ?? columnsOfType(dataset, "category", "boxes").at(-1);
   return (
     <Paged {...props} limit={48}>
       {(rows) => (
@@ -243,6 +246,8 @@ export function Gallery(props: RowsProps) {
                 if (isClip(clip))
                   return <ClipTile key={name} datasetId={dataset.id} column={name} clip={clip} />;
                 const number = rowNumber(row[name]);
+                if (number !== undefined && boxesColumn(dataset))
+                  return <BoxedRowImage key={name} dataset={dataset} row={row} name={name} fit="tile" />;
                 return (
                   number !== undefined && (
                     <DataImage

@@ -24,6 +24,6 @@ export function columnNames(dataset: Dataset | undefined): string[] {
  */
 export function evidentTarget(dataset: Dataset): string | null {
   if (dataset.columns[0]?.prose) return dataset.columns[0].name;
-  const names = ["label", "mask", "target", ...(dataset.reading ? [] : ["y"])];
+  const names = ["label", "mask", "boxes", "target", ...(dataset.reading ? [] : ["y"])];
   return columnNames(dataset).find((name) => names.includes(name)) ?? null;
 }

@@ -9,14 +9,16 @@ import { Loaded } from "../shell/states";
 import { taskView } from "../tasks/registry";
 import { metricTitle } from "../training/metrics";
 import { type ClassScores, classesQuery, type EvaluatedHead } from "./queries";
-import { useView } from "./view";
+import { type Conditions, useView } from "./view";
 
 type Key = Exclude<keyof ClassScores, "label">;
 
-const COUNTS: Key[] = ["actual", "predicted"];
+const COUNTS: Key[] = ["actual", "predicted", "missed", "false"];
+/** A click on one of these counts lists the rows that meet its condition. */
+const MISTAKES: Partial<Record<Key, keyof Conditions>> = { missed: "not_predicted", false: "not_actual" };
 const PAGE = 12;
 
-export function ClassTable(subject: EvaluatedHead) {
+export function ClassTable({ keys: asked, ...subject }: EvaluatedHead & { keys?: Key[] }) {
   const { task, colours } = subject.head;
   const { threshold, choose, isChosen } = useView();
   const query = useQuery(classesQuery(subject, { threshold }));
@@ -25,7 +27,7 @@ export function ClassTable(subject: EvaluatedHead) {
   // Of more classes than a page holds, the weakest come first.
   const [sortKey, sign] =
     chosenOrder ?? ((query.data?.total ?? 0) > PAGE ? ["f1" as const, 1] : [undefined, 1]);
-  const keys: Key[] = [...COUNTS, "precision", "recall", colours ? "iou" : "f1"];
+  const keys: Key[] = asked ?? ["actual", "predicted", "precision", "recall", colours ? "iou" : "f1"];
   const noun = taskView(task).chooses ?? "class";
   const Arrow = sign > 0 ? IconArrowUp : IconArrowDown;
   function sortBy(key: Key) {
@@ -57,7 +59,11 @@ export function ClassTable(subject: EvaluatedHead) {
               </Table.Thead>
               <Table.Tbody>
                 {paging
-                  .cut(sortKey ? items.toSorted((a, b) => sign * (a[sortKey] - b[sortKey])) : items)
+                  .cut(
+                    sortKey
+                      ? items.toSorted((a, b) => sign * ((a[sortKey] ?? 0) - (b[sortKey] ?? 0)))
+                      : items,
+                  )
                   .map((scores) => (
                     <Table.Tr key={scores.label}>
                       <Table.Td>
@@ -79,7 +85,7 @@ export function ClassTable(subject: EvaluatedHead) {
                       </Table.Td>
                       {keys.map((key) => (
                         <Table.Td key={key} className="number">
-                          {(COUNTS.includes(key) ? formatCount : formatShare)(scores[key])}
+                          <Figure scores={scores} name={key} />
                         </Table.Td>
                       ))}
                     </Table.Tr>
@@ -91,5 +97,29 @@ export function ClassTable(subject: EvaluatedHead) {
         )}
       </Loaded>
     </Section>
+  );
+}
+
+function Figure({ scores, name }: { scores: ClassScores; name: Key }) {
+  const { choose, isChosen } = useView();
+  const [value, condition] = [scores[name], MISTAKES[name]];
+  if (value == null) return "–";
+  const text = COUNTS.includes(name)
+    ? formatCount(value)
+    : name.startsWith("ap")
+      ? value.toFixed(3)
+      : formatShare(value);
+  if (!condition || value === 0) return text;
+  const chosen = { [condition]: scores.label };
+  return (
+    <UnstyledButton
+      ta="right"
+      c="var(--accent)"
+      aria-label={`${text} ${name} ${scores.label}`}
+      aria-pressed={isChosen(chosen)}
+      onClick={() => choose(chosen)}
+    >
+      {text}
+    </UnstyledButton>
   );
 }

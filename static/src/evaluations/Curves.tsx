@@ -1,16 +1,15 @@
 /** Draws the ROC and precision-recall curves of one class, and where a threshold lies on them. */
 
-import { Group, Slider, Text } from "@mantine/core";
+import { Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
-import { useState } from "react";
 import type { components } from "../api/schema";
 import { Plot, type Point } from "../charts/Plot";
 import { formatCount, formatNumber, formatShare } from "../shell/format";
 import { Section } from "../shell/Page";
 import { Loaded } from "../shell/states";
-import { KeepThreshold } from "../updating/KeepThreshold";
 import { ClassSelect } from "./Confusion";
 import { classesQuery, curvesQuery, type EvaluatedHead } from "./queries";
+import { Readings, ThresholdSlider, useThreshold } from "./thresholds";
 import { useView } from "./view";
 
 const UNIT: Point = [0, 1];
@@ -36,21 +35,14 @@ function readingOf(
 }
 
 export function Curves(subject: EvaluatedHead) {
-  const { head, evaluation } = subject;
+  const { head } = subject;
   const view = useView();
   const query = useQuery(curvesQuery(subject, { label: head.positive ?? view.label }));
   const classes = useQuery(classesQuery(subject, { threshold: view.threshold })).data?.items ?? [];
   // Of several classes the likeliest is always given, so there the slider only reads the curves.
   const decides = head.threshold !== null;
-  const [dragged, setDragged] = useState<number>();
-  const threshold = dragged ?? view.threshold ?? head.threshold ?? 0.5;
-  function settle(value: number) {
-    if (!decides) return;
-    // The model's own threshold may lie between two stops. The nearest stands for it.
-    const isOwn = value > 0 && Math.round(100 * value) === Math.round(100 * (head.threshold ?? 0));
-    view.change({ threshold: isOwn ? null : String(value) });
-    setDragged(undefined);
-  }
+  const slider = useThreshold(head);
+  const threshold = slider.value;
   const label = query.data?.label;
   const finder = !decides && (
     <ClassSelect label="Class of the curves" classes={classes.map((each) => each.label)} otherwise={label} />
@@ -62,10 +54,7 @@ export function Curves(subject: EvaluatedHead) {
     >
       <Loaded query={query} what="the curves">
         {({ positives, negatives, auc, average_precision, points, steps }) => {
-          const own =
-            decides &&
-            (dragged ?? view.threshold) === undefined &&
-            classes.find((each) => each.label === label);
+          const own = decides && slider.isOwn && classes.find((each) => each.label === label);
           const at = own ? readingOf(own, threshold, negatives) : steps[Math.round(100 * threshold)];
           if (auc === null || average_precision === null || !at) {
             return (
@@ -114,37 +103,8 @@ export function Curves(subject: EvaluatedHead) {
                   marker={isGiven ? [at.recall, at.precision] : undefined}
                 />
               </div>
-              <Group gap="sm" wrap="nowrap">
-                <Text size="xs" fw={500} className="figures" flex="none">
-                  Threshold {formatNumber(at.threshold, 3)}
-                </Text>
-                <Slider
-                  flex={1}
-                  size="sm"
-                  thumbLabel="Threshold"
-                  label={null}
-                  min={0}
-                  max={1}
-                  step={0.01}
-                  value={at.threshold}
-                  onChange={setDragged}
-                  onChangeEnd={settle}
-                />
-              </Group>
-              <dl className="readings figures" aria-label="At this threshold">
-                {Object.entries(readings).map(([name, value]) => (
-                  <div key={name}>
-                    <dt>{name}</dt>
-                    <dd>{value}</dd>
-                  </div>
-                ))}
-              </dl>
-              {decides && evaluation.checkpoint_id !== null && (
-                <KeepThreshold
-                  checkpointId={evaluation.checkpoint_id}
-                  tried={view.threshold ?? evaluation.threshold ?? undefined}
-                />
-              )}
+              <ThresholdSlider {...slider} value={at.threshold} />
+              <Readings subject={subject} readings={readings} />
             </>
           );
         }}

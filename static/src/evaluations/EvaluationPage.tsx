@@ -124,7 +124,7 @@ function Results({ evaluation }: { evaluation: Evaluation }) {
         />
       )}
       <Headlines {...subject} />
-      {head.threshold !== null && (
+      {head.threshold !== null && !taskView(head.task).thresholdMeans && (
         <Text size="xs" c="dimmed">
           {head.positive !== null && `The positive class is ${head.positive}. `}
           These scores and column importance are at threshold {formatNumber(head.threshold, 3)}.

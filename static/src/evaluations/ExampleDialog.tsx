@@ -100,7 +100,7 @@ function Details({ subject, example }: { subject: EvaluatedHead; example: Exampl
         <div className="row-images">
           {images.map((image) => (
             <figure key={image.name}>
-              <ExampleImage {...image} example={example} />
+              <ExampleImage {...image} head={head} example={example} isLarge />
               <figcaption>{image.name}</figcaption>
             </figure>
           ))}

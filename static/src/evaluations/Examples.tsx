@@ -28,7 +28,7 @@ const MAX_COLUMNS = 40;
 
 export function Examples(subject: EvaluatedHead) {
   const { conditions, show, threshold, change, choose } = useView();
-  const chosen = describeConditions(conditions);
+  const chosen = (taskView(subject.head.task).describeConditions ?? describeConditions)(conditions);
   const canBeWrong = !!taskView(subject.head.task).chooses;
   const isCell = Object.keys(conditions).length > 1;
   const choices = canBeWrong ? ["wrong", "right", "all"] : ["worst", "best"];
@@ -189,6 +189,7 @@ function withPlayButton({ evaluation }: EvaluatedHead, { row, cells }: Example, 
 function Gallery({ subject, items }: ItemsProps) {
   const { open } = useView();
   const { head } = subject;
+  const { caption } = taskView(head.task);
   const sets = items.map((example) => ({ example, images: imagesOf(subject, example, 192) }));
   return (
     <>
@@ -211,13 +212,13 @@ function Gallery({ subject, items }: ItemsProps) {
               onClick={() => open(example.row)}
             >
               {images.map((image) => (
-                <ExampleImage key={image.name} {...image} example={example} />
+                <ExampleImage key={image.name} {...image} head={head} example={example} />
               ))}
               <span className="origin">
                 {example.origin.image?.split("/").at(-1) ?? describeOrigin(example.origin)}
               </span>
-              {example.actual === undefined || head.has_pictures ? (
-                <span>{`Error ${formatError(head, example)}`}</span>
+              {caption || example.actual === undefined || head.has_pictures ? (
+                <span>{caption?.(example) ?? `Error ${formatError(head, example)}`}</span>
               ) : (
                 <>
                   <span>{formatAnswer(example.actual)}</span>

@@ -37,9 +37,19 @@ export function imagesOf({ evaluation, head }: EvaluatedHead, example: Example, 
   });
 }
 
-export function ExampleImage({ name, src, example }: { name: string; src: string; example: Example }) {
+interface ExampleImageProps {
+  name: string;
+  src: string;
+  head: Head;
+  example: Example;
+  isLarge?: boolean;
+}
+
+export function ExampleImage({ name, src, head, example, isLarge = false }: ExampleImageProps) {
   const alt = `${name}: ${describeOrigin(example.origin)}`;
   if (isClip(example.cells[name])) return <img className="row-image stretched" alt={alt} src={src} />;
+  const { Image } = taskView(head.task);
+  if (Image) return <Image src={src} alt={alt} example={example} isLarge={isLarge} />;
   // A faint difference means a good answer, and must not be brightened as a faint image is.
   return src.includes("kind=") ? (
     <img className="row-image drawn" alt={alt} src={src} />

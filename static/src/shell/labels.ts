@@ -34,7 +34,7 @@ export const LABELS = new Map([
 
 /** Lists keys whose label is the key in words. */
 const TITLED =
-  /^(cycle_momentum|header_row|date_order|bad_rows|bad_cells|skip_lines|unnamed_column|keep_labels)$/;
+  /^(cycle_momentum|header_row|date_order|bad_rows|bad_cells|skip_lines|unnamed_column|keep_labels|box_frame)$/;
 const IN_A_GROUP =
   /^(?:optimizer|schedule|clipping|averaging|early_stopping|augmentation|data\.preprocess\.\w+)\.(\w+)$/;
 

@@ -5,6 +5,7 @@ import type { Job, JobData } from "../api/types";
 import type { AnswerPartProps, Prediction } from "../checkpoints/Answer";
 import type { ScoringProps } from "../checkpoints/Threshold";
 import type { EvaluatedHead, Example, Head } from "../evaluations/queries";
+import type { Conditions } from "../evaluations/view";
 
 export type Task = NonNullable<JobData["task"]>;
 
@@ -21,6 +22,8 @@ export interface TaskView {
   continuesText?: boolean;
   /** Says whether a row gets one class or any number of labels, and so is right or wrong. */
   chooses?: "class" | "label";
+  /** Says what a threshold decides, for a task that has one although it chooses no class or label. */
+  thresholdMeans?: string;
 
   /** Gives a prediction in a few words. `Answer` is shown below them. */
   headline?: (prediction: Prediction) => string | undefined;
@@ -29,6 +32,8 @@ export interface TaskView {
   TryOut?: ComponentType<ScoringProps>;
   /** Is shown beside a run's curves. */
   RunSection?: ComponentType<{ job: Job }>;
+  /** Tells whether `Answer` shows the input's image itself. */
+  drawsOnImage?: boolean;
 
   /** Takes the place of all that an evaluation shows below its scores. */
   Findings?: ComponentType<EvaluatedHead>;
@@ -38,6 +43,11 @@ export interface TaskView {
   hasMap?: boolean;
   /** Gives the titles of the images that the server draws of an evaluated row, by their `kind`. */
   drawings?: Record<string, string>;
+  /** Shows an evaluated row's own image, with the answer drawn on it. `caption` goes below it in a list. */
+  Image?: ComponentType<{ src: string; alt: string; example: Example; isLarge: boolean }>;
+  caption?: (example: Example) => string;
+  /** Gives the title of the rows that meet some conditions, where the usual words do not fit. */
+  describeConditions?: (conditions: Conditions) => string;
   formatError?: (error: number) => string;
   /** Gives what the dialog of an evaluated row says of its answer: by default, the error. `Example` is drawn below. */
   facts?: (head: Head, example: Example) => [string, ReactNode][];

@@ -15,10 +15,14 @@ const TITLES = new Map([
   ["f1", "F1"],
   ["auc", "AUC"],
   ["iou", "IoU"],
+  ["map50", "mAP50"],
+  ["map", "mAP"],
+  ["ap50", "AP50"],
+  ["ap", "AP"],
   ["lr", "Learning rate"],
 ]);
 /** The metric that best sums up a run is the first of these that it has. */
-const HEADLINES = ["loss_per_character", "iou", "accuracy", "f1", "mase", "smape", "r2", "rmse"];
+const HEADLINES = ["loss_per_character", "map50", "iou", "accuracy", "f1", "mase", "smape", "r2", "rmse"];
 const LOWER_IS_BETTER = /(loss|rmse|mae|mase|smape|loss_per_character)$/;
 const SHARES = /(accuracy|exact_match|precision|recall|f1)$/;
 const NOT_SCORES = ["epoch", "seconds", "lr"];

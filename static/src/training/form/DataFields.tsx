@@ -16,7 +16,7 @@ import { useQuery } from "@tanstack/react-query";
 import { Link } from "wouter";
 import { jobOptionsQuery, profileQuery } from "../../api/queries";
 import type { Dataset, JobData } from "../../api/types";
-import { listed, targetsOf } from "../../data/columns";
+import { columnsOfType, listed, targetsOf } from "../../data/columns";
 import { columnNames, describeDataset } from "../../data/describe";
 import { COLUMN_PICKER, type TargetChoice, TargetFields, TimingFields } from "../../data/TargetFields";
 import { FUTURE, outputsOf } from "../../document/graph";
@@ -120,7 +120,8 @@ function ChoiceFields({
 }) {
   const targets = listed(head.target);
   const labelled = useLabelled();
-  const chooses = targets.length > 0 && (!head.task || !!taskView(head.task).chooses);
+  const hasBoxes = columnsOfType(dataset, "boxes").some((name) => targets.includes(name));
+  const chooses = targets.length > 0 && (head.task ? !!taskView(head.task).chooses : !hasBoxes);
   const usual = useQuery({ ...profileQuery(dataset.id, targets), enabled: chooses }).data?.positive;
   if (!chooses) return null;
   const classes = dataset.columns.find(({ name }) => name === head.target)?.classes;
