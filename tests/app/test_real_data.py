@@ -53,7 +53,7 @@ def test_bike_sharing(api, bikes):
 
 def test_a_leak_is_pointed_out_to_a_job_and_left_out_of_a_suggestion(api, bikes, linear):
     job = api.submit(linear, bikes, "cnt", epochs=1000)
-    api.post(f"/jobs/{job['id']}/cancel")
+    api.abandon(job)
     assert any("`casual`" in each and "`registered`" in each for each in job["warnings"])
     suggestion = api.post("/suggestions", {"dataset_id": bikes["id"], "target": "cnt"})
     assert suggestion["job"]["data"]["exclude"] == ["instant", "casual", "registered"]

@@ -11,7 +11,7 @@ def test_lora_and_micro_batches_are_set_in_the_page_and_reach_the_job(bench, api
     graph = chain(layer("x", "Input", shape=[6]), layer("unit", "Unit"), head)
     model = api.model(graph | {"blocks": {"Unit": {"layers": inner}}})
     earlier = api.submit(model, api.dataset(npz(**blobs(60))), "y", epochs=1)
-    api.post(f"/jobs/{earlier['id']}/cancel")
+    api.abandon(earlier)
     bench.open(f"/models/{model['id']}")
     bench.layer("unit").click()
     bench.field("LoRA").check()

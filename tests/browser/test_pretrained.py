@@ -59,7 +59,7 @@ def test_images_meet_a_backbone_whose_frozen_layers_reach_the_job(bench, api, br
     bench.button("Start training").click()
     expect(bench.status("Run status")).to_be_visible()
     (job,) = api.get("/jobs")["items"]
-    api.post(f"/jobs/{job['id']}/cancel")
+    api.abandon(job)
     trained = api.get(f"{model}/versions/{job['model_version']}")["graph"]["layers"]
     assert [each["name"] for each in trained if each.get("frozen")] == [f"layer{n}" for n in (2, 3, 4)]
     assert (len(job["init_report"]["loaded"]), job["init_report"]["misshapen"]) == (
@@ -81,7 +81,7 @@ def test_an_argument_is_written_out_as_used_and_frozen_random_weights_stop_the_s
 
     rows = "a,y\n" + "".join(f"{row},{row * 0.37}\n" for row in range(40))
     job = api.submit({"id": bench.model_id()}, api.dataset(("line.csv", rows.encode())), "y", epochs=1)
-    api.post(f"/jobs/{job['id']}/cancel")
+    api.abandon(job)
     bench.open(f"{model}/train")
     bench.page.reload()
     bench.expected_refusals.append("422")

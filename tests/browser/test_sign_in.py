@@ -9,6 +9,7 @@ from tests.browser.accessibility import AXE, violations
 from tests.browser.workbench import watched
 from tests.support.client import Client
 from tests.support.data import blobs, linear_model, npz
+from tests.support.jobs import ENDLESS
 from tests.support.proxy import PREFIX, proxied
 from tests.support.server import Server
 
@@ -39,7 +40,7 @@ def test_the_link_signs_in_and_events_and_downloads_work_under_a_prefix(team, tm
     assert token not in page.evaluate("JSON.stringify([localStorage, sessionStorage, history.state])")
     page.get_by_role("button", name=" theme").click()  # It writes a style element, which needs the nonce.
 
-    job = api.submit(api.model(linear_model()), api.dataset(npz(**blobs(40))), "y", epochs=10_000)
+    job = api.submit(api.model(linear_model()), api.dataset(npz(**blobs(40))), "y", epochs=ENDLESS)
     with page.expect_response(f"{bench.url}/api/jobs/{job['id']}/events") as events:
         bench.open(f"/runs/{job['id']}")
     assert events.value.status == 200

@@ -175,16 +175,17 @@ def test_a_worker_that_keeps_dying_fails_its_job_with_the_reason(api):
 @pytest.mark.full
 def test_a_kill_and_a_pause_leave_a_plateau_schedule_and_early_stopping_where_they_were(server, api):
     model, dataset = api.model(noisy_model(64)), api.dataset(npz(**blobs(150)))
-    stopping = {"patience": 150, "min_delta": 100.0}
-    settings = {"schedule": PLATEAU | {"factor": 0.98}, "early_stopping": stopping, "epochs": ENDLESS}
+    # An epoch takes a few milliseconds, and the job must outlast two waits, a kill and a pause.
+    stopping = {"patience": 1500, "min_delta": 100.0}
+    settings = {"schedule": PLATEAU | {"factor": 0.998}, "early_stopping": stopping, "epochs": ENDLESS}
     job = api.submit(model, dataset, "y", **settings)
     after_another_epoch(api, job)
     server.kill()
     server.start()
     after_another_epoch(api, job)
-    assert api.post(f"/jobs/{job['id']}/pause")["epoch"] < 151
+    assert api.post(f"/jobs/{job['id']}/pause")["epoch"] < 1501
     job, twin = api.finish(api.post(f"/jobs/{job['id']}/resume")), api.train(model, dataset, "y", **settings)
-    assert (job["epoch"], job["stopped_early"]) == (151, True)
+    assert (job["epoch"], job["stopped_early"]) == (1501, True)
     assert api.metrics(job) == api.metrics(twin)
     assert api.metrics(job)[-1]["lr"] < api.metrics(job)[0]["lr"]
     assert_identical(api.weights(job["last_checkpoint_id"]), api.weights(twin["last_checkpoint_id"]))

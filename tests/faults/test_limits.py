@@ -150,7 +150,7 @@ def step_refusal(api):
     model, dataset = api.model(graph), api.dataset(npz(**blobs(2000)))
     refusal = api.refusal("POST", "/jobs", job_body(model, dataset, "y", batch_size=1000))
     offered = int(re.search(r"`batch_size` of (\d+)", refusal)[1])
-    api.post(f"/jobs/{api.submit(model, dataset, 'y', batch_size=offered)['id']}/cancel")
+    api.abandon(api.submit(model, dataset, "y", batch_size=offered))
     return refusal
 
 

@@ -108,6 +108,10 @@ class Client:
     def train(self, *args, **settings):
         return self.finish(self.submit(*args, **settings))
 
+    def abandon(self, job):
+        """Cancels a short job, unless it has ended by itself first."""
+        assert self.http.post(f"/jobs/{job['id']}/cancel").status_code in (200, 409)
+
     def finish(self, job, status="succeeded", seconds=180):
         job = self.wait(job, lambda now: now["status"] not in ("queued", "running"), seconds)
         assert job["status"] == status, job["error"]
