@@ -64,6 +64,11 @@ def _likely_task(drawn: Report, bound: Report, preprocessing: Preprocessing) -> 
         if len(encoder.shape) == 1 and not encoder.vocabulary and len(_shape(drawn, name)) == 2:
             return f"`{name}` takes sequences: to make them from a table, set `data.task` to `forecasting`."
     for name, target in preprocessing.targets.items():
+        sides = (side for each in preprocessing.features() if each.is_image for side in each.shape[-2:])
+        if any(side % target.side_multiple for side in sides):
+            return f"Resize the images so that their sides are multiples of {target.side_multiple}."
+        if target.boxed_column and len(_shape(bound, name)) == 1:
+            return "To find boxes, it must end in a grid of cells, as the template Detector does."
         if len(target.shape) == 1 and len(_shape(bound, name)) == 3:
             return "To give a class for each pixel, it needs a column of masks as its target."
     return ""

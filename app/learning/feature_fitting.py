@@ -126,9 +126,9 @@ class FeatureFitter:
 
     def _floats(self, name: str, column: Column, given: Preprocess) -> Feature:
         old, normalize = self._inherited(name, column), self.spec.normalize
-        if column.type == "mask":
+        if what := {"mask": "masks", "boxes": "boxes"}.get(column.type):
             raise Refusal(
-                f"The masks in `{column.name}` cannot feed a network. Leave them out (`data.exclude`)."
+                f"The {what} in `{column.name}` cannot feed a network. Leave them out (`data.exclude`)."
             )
         if column.type == "audio":
             if not all(task.is_per_row for task in self.tasks):

@@ -231,7 +231,9 @@ def _default_columns(
     counter = timeline.time.column if timeline and timeline.time and timeline.time.type != "date" else None
     others = [column for column in dataset.columns if column.name not in (*barred, spec.group, counter)]
     unusable = _in_one_split_only(dataset, barred, is_forecast=timeline is not None)
-    others = [each for each in others if each.type != "mask" and each.name not in unusable] or others
+    others = [
+        each for each in others if each.type not in ("mask", "boxes") and each.name not in unusable
+    ] or others
     if not others and timeline is None:
         raise Refusal(
             "No column is left to learn from besides the target. For a model that learns to give its input "

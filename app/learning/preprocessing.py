@@ -112,7 +112,7 @@ class Preprocessing:
             return self
         changed = {name: new for name, old in self.targets.items() if (new := old.with_threshold(threshold))}
         if not changed:
-            raise Refusal("`threshold` is for two classes or for multilabel, and this model has neither.")
+            raise Refusal("`threshold` is for two classes, multilabel or boxes, and this model has none.")
         return self.with_targets(changed)
 
     def with_targets(self, targets: Mapping[str, Target]) -> Self:

@@ -72,6 +72,8 @@ def target_of(dataset: Dataset, task_spec: TaskSpec, task: type[Task], timeline:
     if len(columns) > 1 and not task.takes_several:
         names = listing(listed(task_spec.target))
         raise Refusal(f"{task.task.capitalize()} predicts one column, but the target is {names}.")
+    for column in (each for each in columns if each.type == "boxes" and not task.recognizes([each])):
+        raise Refusal(f"`{column.name}` holds boxes, which {task.task} does not predict. Leave `task` out.")
     if task_spec.positive is not None and not task.takes_positive:
         raise Refusal(f"`positive` picks one of two classes, but the task is {task.task}.")
     is_one_name = isinstance(task_spec.target, str)

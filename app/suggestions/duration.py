@@ -1,6 +1,7 @@
 """Estimates how long a job trains on this machine's CPU, from its arithmetic and the machine's speed."""
 
 import math
+from dataclasses import replace
 
 from app.common.processor_speed import multiply_adds_per_second, useful_cores
 from app.learning.draft import Json
@@ -17,6 +18,7 @@ _PER_EPOCH = 5e8
 _PER_JOB = 4e10
 _PER_LOADED_WEIGHT = 10_000
 _PER_TUNING = 5e11  # for compiling its steps
+_WINOGRAD_SHARE, _FORWARD_SHARE = 0.4, 1 / 3
 
 
 def training_seconds(job: Json, report: Report, rows: int) -> int:
@@ -26,6 +28,16 @@ def training_seconds(job: Json, report: Report, rows: int) -> int:
     own_rows = rows * (1 - 1 / members) if members > 1 and "time" not in job["data"] else rows
     epoch = members * (own_rows * row + math.ceil(own_rows / batch) * _PER_PARAMETER * report.parameter_count)
     return _seconds(job["epochs"] * _PER_EPOCH, job["epochs"] * epoch)
+
+
+def with_staged_work(report: Report, graph: Json) -> Report:
+    """Returns the report of a network of wide convolutions, less what Winograd and frozen layers save."""
+    frozen, work = {each["name"] for each in graph["layers"] if each.get("frozen")}, 0.0
+    for layer in (each for each in report.layers if each.type == "Conv2d"):
+        share = _WINOGRAD_SHARE if layer.parameters[0].shape[2:] == (3, 3) else 1.0
+        share *= _FORWARD_SHARE if layer.path.partition(".")[0] in frozen else 1.0
+        work += share * (layer.multiply_adds or 0)
+    return replace(report, multiply_adds=round(work))
 
 
 def tuning_seconds(workload: Workload | WriterWorkload, tuning: Tuning, effort: Effort) -> int:

@@ -19,14 +19,14 @@ from app.learning.order_cache import keeping_orders
 from app.learning.preprocessing import Preprocessing
 from app.learning.spec import ColumnNames, JobData, StepCount, TaskSpec, listed
 from app.learning.task_inference import columns_of, task_of, with_implied_target
-from app.learning.tasks import Task
+from app.learning.tasks import TASKS, Task
 from app.learning.tasks.implied import implied_task
 from app.learning.training_windows import example_count
 from app.pretrained.backbones import BACKBONES, BackboneName, StoredBackbone
 from app.suggestions.backbone_choice import best_backbone, branch_for
 from app.suggestions.backbone_proposal import propose_backbone, settle_job
 from app.suggestions.detector_proposal import STAGED_BACKBONES, STAGED_REASON, USUAL_TUNING, on_backbone
-from app.suggestions.duration import training_seconds, tuning_seconds
+from app.suggestions.duration import training_seconds, tuning_seconds, with_staged_work
 from app.suggestions.series import find_series
 from app.suggestions.tuning import Tuning, Workload
 from app.suggestions.validation import hold_out_for_backbone, hold_out_more, split_by_time
@@ -126,12 +126,13 @@ def suggestion_for(
 
 
 def _seconds(drafts: dict[Effort, JobDraft], resolved: ResolvedJob, rows: int) -> dict[Effort, int]:
-    return {
-        effort: training_seconds(
-            {"data": each.data, **each.job}, setup(each.graph, {}, resolved.recipe.binding).report, rows
-        )
-        for effort, each in drafts.items()
-    }
+    def of(draft: JobDraft) -> int:
+        report = setup(draft.graph, {}, resolved.recipe.binding).report
+        if TASKS[draft.data["task"]].reads_stages:
+            report = with_staged_work(report, draft.graph)
+        return training_seconds({"data": draft.data, **draft.job}, report, rows)
+
+    return {effort: of(each) for effort, each in drafts.items()}
 
 
 def _staged_recommendation(
@@ -257,7 +258,7 @@ def _useful_columns(draft: JobDraft, task: type[Task], needed: set[str | None]) 
         barred.update(useless)
         cause, verb = finding.message.partition(". ")[0], "is" if len(useless) == 1 else "are"
         draft.reasons.append(f"{cause}, so {listing(useless)} {verb} left out.")
-    barred |= {each.name for each in dataset.columns if each.type == "mask"}
+    barred |= {each.name for each in dataset.columns if each.type in ("mask", "boxes")}
     draft.data["exclude"] = [name for name in dataset.names if name in barred - {*targets}]
     return [each for each in dataset.columns if each.name not in {*barred, draft.data.get("group")}]
 

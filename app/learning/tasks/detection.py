@@ -39,6 +39,8 @@ class Detection(Task):
     classes: tuple[str, ...]
     image: str = ""
     """Names the column whose images the boxes belong to."""
+    size: tuple[int, int] = (1, 1)
+    """Gives the images' height and width, as the model has them."""
     grid: tuple[int, int] = (1, 1)
     """Gives the rows and columns of cells that the network answers for."""
     max_boxes: int = MAX_SCORED
@@ -95,7 +97,7 @@ class Detection(Task):
             if feature.is_image and not others:
                 height, width = feature.shape[-2:]
                 grid = (max(1, height // STRIDE), max(1, width // STRIDE))
-                return replace(self, image=feature.column, grid=grid)
+                return replace(self, image=feature.column, size=(height, width), grid=grid)
         raise Refusal(f"The boxes in `{self.column}` need an Input that takes their images.")
 
     def fitted(self, samples: Samples, normalize: bool, inputs: Sequence[Column]) -> Self:
@@ -248,9 +250,12 @@ class Detection(Task):
 
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]:
         column = samples.dataset[self.image]
+        sizes = (
+            upright_size(column, row) if column.type == "image" else self.size[::-1] for row in samples.rows
+        )
         found = (
-            found_boxes(grid, upright_size(column, row), self.max_boxes, self.least_score)
-            for grid, row in zip(outputs, samples.rows, strict=True)
+            found_boxes(grid, size, self.max_boxes, self.least_score)
+            for grid, size in zip(outputs, sizes, strict=True)
         )
         return [{"boxes": self.described(boxes)} for boxes in found]
 

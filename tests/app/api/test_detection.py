@@ -124,6 +124,33 @@ def test_a_request_s_threshold_keeps_the_boxes_from_that_score_on(api, job):
     assert every != some == [box for box in every if box["score"] >= 0.1] != []
 
 
+def test_an_array_of_levels_gets_the_boxes_of_its_image(api, job):
+    image, best = scene(1005)[0], job["best_checkpoint_id"]
+    levels = [{"image": np.moveaxis(np.asarray(image), 2, 0).tolist()}]
+    ours, theirs = (
+        api.predict(best, rows=rows, threshold=0.1)["predictions"][0]["boxes"]
+        for rows in (levels, as_rows(saved(image)))
+    )
+    assert ours
+    assert_same_boxes(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        ({"task": "classification"}, "`boxes` holds boxes, which classification does not predict"),
+        ({"target": "image", "task": "detection"}, "Detection needs boxes"),
+        ({"preprocess": {"image": {"resize": [72, 72]}}}, "sides are multiples of 32"),
+        ({"preprocess": {"image": {"crop": 32}}}, "cannot have a `crop`"),
+        ({"threshold": "balanced"}, "takes a number"),
+    ],
+    ids=["task", "target", "size", "crop", "threshold"],
+)
+def test_a_job_that_cannot_find_boxes_is_refused_plainly(api, job, scenes, data, cause):
+    body = {"model_id": job["model_id"], "data": {"dataset_id": scenes["id"], "target": "boxes"} | data}
+    assert cause in api.refusal("POST", "/jobs", body)
+
+
 def test_files_and_exports_give_the_server_s_boxes(api, job, tmp_path):
     best, files = job["best_checkpoint_id"], {f"{seed}.png": saved(scene(seed)[0]) for seed in SEEDS}
     expected = api.predict(best, rows=as_rows(*files.values()))["predictions"]
