@@ -8,6 +8,7 @@ import numpy as np
 
 from app.data.dataset import FILE_TYPES, Dataset, Rows
 from app.data.readers import read_contents
+from app.data.readers.boxes.search import BOX_FILES, BoxSearch
 from app.data.readers.contents import classify_uploads
 from app.data.readers.entries import Unpacker
 from app.data.readers.options import ImportOptions
@@ -47,7 +48,10 @@ class ParsedUploads:
 def read_uploads(files: Files, reader: InputReader) -> ParsedUploads:
     options, scratch = files.options, files.scratch
     with Unpacker(scratch) as unpacker:
-        contents = classify_uploads(files.uploads, unpacker)
+        # A detector is asked about each image once, and not for each row of a table of its boxes.
+        finds_boxes = any(target.boxed_column for target in reader.preprocessing.targets.values())
+        search = BoxSearch.of(options) if finds_boxes else BOX_FILES
+        contents = classify_uploads(files.uploads, unpacker, search._replace(is_import=False))
         if len(contents.tables) > 1:
             raise Refusal("Predict one table at a time.")
         table = next(iter(contents.tables.values()), None)

@@ -12,8 +12,9 @@ import pytest
 from PIL import ExifTags, Image
 
 from tests.app.exporting.outsider import outsider
+from tests.support import boxes as annotated
 from tests.support.coco import coco_scores, evaluated_rows
-from tests.support.images import saved
+from tests.support.images import saved, zipped
 from tests.support.scenes import scene, scenes_zip
 
 SEEDS = range(1000, 1006)
@@ -63,6 +64,13 @@ def test_the_suggestion_is_a_detector_and_recommends_a_resnet(suggestion):
     assert (suggestion["task"], suggestion["template"]) == ("detection", "detector")
     assert suggestion["recommended"]["backbone"] == "resnet18.a1_in1k"
     assert suggestion["recommended"]["others"] == ["resnet50.a1_in1k"]
+
+
+def test_a_zip_with_tables_of_boxes_gets_one_prediction_an_image(api, job):
+    shown = annotated.scenes()
+    files = {"file": zipped(annotated.as_csv(shown))}
+    reply = api.http.post(f"/checkpoints/{job['best_checkpoint_id']}/predict", files=files)
+    assert len(reply.json()["predictions"]) == len(shown)
 
 
 def test_it_learns_and_is_scored_as_pycocotools_scores_it(api, job, evaluation):

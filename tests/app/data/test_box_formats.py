@@ -54,7 +54,9 @@ LAYOUTS = {each.__name__: each(SHOWN) for each in FORMATS} | {
     | {"annotations/person_keypoints_val2017.json": coco_json([SHOWN[3]._replace(boxes=SHOWN[0].boxes)])},
     "COCO over one folder": FLAT | {f"{split}.json": coco_json(own) for split, own in GROUPS},
     "COCO in one file": images(SHOWN, "my-test/{split}/{stem}.png")
-    | {"my-test/all.json": coco_json(SHOWN, "{split}\\{stem}.png").encode("utf-16")},
+    | {"my-test/all.json": coco_json(SHOWN).encode("utf-16")},
+    "COCO with Windows' paths": images(NUMBERED, "{split}/{stem}.png")
+    | {"all.json": coco_json(NUMBERED, "{split}\\{stem}.png")},
     "Roboflow's COCO": images(SHOWN, "{split}/{stem}.png")
     | {f"{split}/_annotations.coco.json": coco_json(own) for split, own in GROUPS}
     | {"README.roboflow.txt": "Exported"},
@@ -305,3 +307,8 @@ def test_other_files_beside_images_are_no_boxes(read):
 def test_a_prediction_takes_only_the_images(read, written):
     dataset = read(zipped(written(SHOWN)), keep_order=True)
     assert (dataset.names, len(dataset)) == (["image"], 5)
+
+
+def test_boxes_without_their_images_are_refused(read):
+    with pytest.raises(Refusal, match="No image is named by the boxes"):
+        read(zipped({"b.png": png(0), "a.json": coco_json(SHOWN)}))

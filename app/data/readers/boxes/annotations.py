@@ -9,6 +9,7 @@ from app.data.readers.entries import Entry, Unpacker
 from app.data.readers.folders import SplitLists
 from app.data.readers.naming import split_order
 from app.data.readers.options import ImportOptions
+from app.data.spelling import clean
 from app.errors import Refusal
 
 Size = tuple[float, float]
@@ -90,3 +91,8 @@ def coordinates(written: Sequence[Any]) -> list[float]:
     if not math.isfinite(sum(numbers)):
         raise ValueError("a coordinate is not finite")
     return numbers
+
+
+def cleaned(name: object) -> str:
+    """Returns a name as text that can be stored. An escape in JSON or YAML may spell half a character."""
+    return clean(str(name).encode(errors="replace").decode())

@@ -17,7 +17,7 @@ from app.data.readers.boxes.annotations import (
     stated_size,
 )
 from app.data.readers.boxes.frames import frame_of
-from app.data.readers.boxes.image_finder import ImageFinder, file_splits
+from app.data.readers.boxes.image_finder import ImageFinder
 from app.data.readers.entries import Entry
 from app.data.readers.naming import split_of
 from app.data.readers.stacking import header_of
@@ -75,7 +75,7 @@ def find_tables(upload: Candidates) -> Found | None:
         return None
     layouts |= {each: layout for each in tables[_MAX_TABLES:] if (layout := _layout(each, upload))}
     finder, annotations = ImageFinder(upload.images), Annotations()
-    for file, split in file_splits(list(layouts)).items():
+    for file, split in finder.file_splits(list(layouts)).items():
         table = _read_table(file, layouts[file], upload)
         annotations.notes += table.warnings
         for name, annotated in _images_in(table, layouts[file], split).items():

@@ -11,12 +11,12 @@ from app.data.readers.boxes.annotations import (
     Box,
     Candidates,
     Found,
+    cleaned,
     coordinates,
     stated_size,
 )
-from app.data.readers.boxes.image_finder import ImageFinder, file_splits
+from app.data.readers.boxes.image_finder import ImageFinder
 from app.data.readers.entries import Entry
-from app.data.spelling import clean
 from app.errors import Refusal
 
 _MAX_BYTES = 2 << 30
@@ -29,8 +29,9 @@ def find_coco(upload: Candidates) -> Found | None:
     # COCO itself has files for other tasks beside those of its objects, and some of them have boxes too.
     if any(each.stem.startswith("instances_") for each in files):
         files = [each for each in files if not each.stem.startswith(_OTHER_TASKS)]
-    keys = {each: _keys_in(each) for each in files}
-    files = [each for each in files if keys[each] >= {"images", "annotations"}]
+    # A list of records is a table, whatever its keys.
+    keys = {each: _keys_in(each) for each in files if not each.read(64).lstrip().startswith(b"[")}
+    files = [each for each in keys if keys[each] >= {"images", "annotations"}]
     if files and (upload.is_asked or any("bbox" in keys[each] for each in files)):
         return Found(files, partial(_read, files, upload.images))
     return None
@@ -49,7 +50,7 @@ def _keys_in(file: Entry) -> set[str]:
 
 def _read(files: Sequence[Entry], images: Sequence[Entry]) -> Annotations:
     finder, annotations = ImageFinder(images), Annotations(lists_every_image=True)
-    for file, split in file_splits(files).items():
+    for file, split in finder.file_splits(files).items():
         for name, annotated in _images_in(file):
             annotated.split = split
             annotations.add(finder.find(file, name, split), name, annotated)
@@ -58,18 +59,21 @@ def _read(files: Sequence[Entry], images: Sequence[Entry]) -> Annotations:
 
 def _images_in(file: Entry) -> list[tuple[str, Annotated]]:
     images, objects, categories = _lists_in(file)
-    labels = {str(each.get("id")): clean(str(each.get("name") or each.get("id"))) for each in categories}
+    labels = {str(each.get("id")): cleaned(each.get("name") or each.get("id")) for each in categories}
     by_id: dict[str, tuple[str, Annotated]] = {}
     for each in images:
         key, name = str(each.get("id")), each.get("file_name") or each.get("coco_url")
         if not isinstance(name, str):
-            raise Refusal(f"The image with the id {key[:40]} in `{file.name}` has no `file_name`.")
+            raise Refusal(f"The image with the id {cleaned(key)[:40]} in `{file.name}` has no `file_name`.")
+        name = cleaned(name)
         if by_id.get(key, (name,))[0] != name:
-            raise Refusal(f"In `{file.name}`, `{by_id[key][0]}` and `{name}` have the same id, {key[:40]}.")
+            raise Refusal(
+                f"In `{file.name}`, `{by_id[key][0]}` and `{name}` have the same id, {cleaned(key)[:40]}."
+            )
         by_id[key] = name, Annotated(size=stated_size(each.get("width"), each.get("height")))
     for each in objects:
         if (key := str(each.get("image_id"))) not in by_id:
-            by_id[key] = f"image_id {key[:40]}", Annotated()
+            by_id[key] = f"image_id {cleaned(key)[:40]}", Annotated()
         annotated = by_id[key][1]
         try:
             annotated.boxes.append(_box(each, labels, file))
@@ -104,14 +108,14 @@ def _without_outline(record: dict[str, Any]) -> dict[str, Any]:
 def _box(record: dict[str, Any], labels: dict[str, str], file: Entry) -> Box:
     if (label := labels.get(str(record.get("category_id")))) is None:
         raise Refusal(
-            f"Annotation {record.get('id')} of `{file.name}` has the `category_id` "
-            f"{record.get('category_id')}, which is not among its `categories`."
+            f"Annotation {cleaned(record.get('id'))} of `{file.name}` has the `category_id` "
+            f"{cleaned(record.get('category_id'))}, which is not among its `categories`."
         )
     try:
         x, y, width, height = coordinates(record.get("bbox") or ())
     except ValueError as error:
         raise Refusal(
-            f"Annotation {record.get('id')} of `{file.name}` needs a `bbox` of four numbers: x, y, width "
-            "and height."
+            f"Annotation {cleaned(record.get('id'))} of `{file.name}` needs a `bbox` of four numbers: x, y, "
+            "width and height."
         ) from error
     return x, y, x + width, y + height, label, record.get("iscrowd") in (1, "1")

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
 
 from app.data.readers.entries import Entry, parts_of
 from app.data.readers.folders import Folders, folder_splits
@@ -19,11 +21,6 @@ def telling_folders(folders: Folders) -> Folders:
     return tuple(name for name in map(str.casefold, folders) if name not in _KINDS_OF_FILE)
 
 
-def file_splits(files: Sequence[Entry]) -> dict[Entry, str | None]:
-    """Returns the split of each file that has the boxes of many images, by its name or else its folders."""
-    return {file: split_of(file.stem) or split for file, split in folder_splits(files).items()}
-
-
 class ImageFinder(ImageIndex):
     """Tells images of one name apart by where they lie, since each split often numbers its own from 1."""
 
@@ -35,6 +32,18 @@ class ImageFinder(ImageIndex):
         for image in images:
             for name in {image.stem, image.parts[-1]}:
                 self._by_place[*telling_folders(image.folders), name.casefold()].append(image)
+
+    def folder_splits(self, files: Sequence[Entry]) -> dict[Entry, str | None]:
+        """Returns the split that each file's folders name. Those that wrap the images too name none."""
+        paths = {each.folders for each in (*files, *self._splits)}
+        shared = sum(1 for _ in takewhile(lambda names: len(set(names)) == 1, zip(*paths, strict=False)))
+        inner = [replace(file, parts=file.parts[shared:]) for file in files]
+        splits = folder_splits(inner)
+        return {file: splits[each] for file, each in zip(files, inner, strict=True)}
+
+    def file_splits(self, files: Sequence[Entry]) -> dict[Entry, str | None]:
+        """Returns the split of each file that has the boxes of many images, by its name or its folders."""
+        return {file: split_of(file.stem) or split for file, split in self.folder_splits(files).items()}
 
     def beside(self, file: Entry, name: str) -> list[Entry]:
         """Returns the images with this path from the file's folder, or from its twin such as `images`."""
@@ -63,7 +72,7 @@ class ImageFinder(ImageIndex):
 
     def namesakes(self, files: Sequence[Entry]) -> dict[Entry, Entry | None]:
         """Returns the image that each file is named after. One that has a file beside it takes no other."""
-        splits = folder_splits(files)
+        splits = self.folder_splits(files)
         taken = {image for file in files for image in self.beside(file, file.stem)}
         found = {}
         for file in files:

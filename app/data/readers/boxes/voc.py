@@ -18,7 +18,6 @@ from app.data.readers.boxes.annotations import (
 )
 from app.data.readers.boxes.image_finder import ImageFinder
 from app.data.readers.entries import Entry
-from app.data.readers.folders import folder_splits
 from app.data.spelling import clean
 from app.errors import Refusal
 
@@ -36,8 +35,8 @@ def find_voc(upload: Candidates) -> Found | None:
 
 
 def _read(files: Sequence[Entry], images: Sequence[Entry]) -> Annotations:
-    finder, annotations, splits = ImageFinder(images), Annotations(), folder_splits(files)
-    namesakes = finder.namesakes(files)
+    finder, annotations = ImageFinder(images), Annotations()
+    splits, namesakes = finder.folder_splits(files), finder.namesakes(files)
     taken = set(namesakes.values())
     for file, image in namesakes.items():
         name = file.stem

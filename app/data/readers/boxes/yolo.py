@@ -9,7 +9,7 @@ from app.data.readers.boxes.annotations import Annotated, Annotations, Box, Cand
 from app.data.readers.boxes.image_finder import ImageFinder
 from app.data.readers.boxes.yolo_settings import Settings, is_settings, listed_splits, read_settings, text_of
 from app.data.readers.entries import Entry
-from app.data.readers.folders import Folders, folder_splits
+from app.data.readers.folders import Folders
 from app.errors import Refusal
 
 _MAX_BYTES = 16 << 20
@@ -52,8 +52,9 @@ def _read(files: Sequence[Entry], settings_files: list[Entry], upload: Candidate
 
         return read(max(yamls or settings_files, key=fit)) if settings_files else None
 
-    annotations, splits = Annotations(used=settings_files), folder_splits(files)
-    for file, image in ImageFinder(upload.images).namesakes(files).items():
+    finder, annotations = ImageFinder(upload.images), Annotations(used=settings_files)
+    splits = finder.folder_splits(files)
+    for file, image in finder.namesakes(files).items():
         annotated, settings = Annotated(is_relative=True, split=splits[file]), nearest(file.folders)
         try:
             lines = enumerate(text_of(file, _MAX_BYTES).splitlines(), 1)

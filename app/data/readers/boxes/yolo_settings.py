@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import yaml
 
+from app.data.readers.boxes.annotations import cleaned
 from app.data.readers.boxes.image_finder import ImageFinder, telling_folders
 from app.data.readers.entries import Entry, parts_of
 from app.data.readers.folders import Folders, SplitLists, folder_splits
@@ -16,7 +17,7 @@ from app.data.spelling import clean
 from app.errors import Refusal
 
 _MAX_SETTINGS_BYTES = 1 << 20
-_NAMES_KEY = re.compile(r"""(?m)(^|[{,])\s?["']?names["']? *:""")
+_NAMES_KEY = re.compile(r"""(?m)(^|[\r{,])\s?["']?names["']? *:""")
 _NAME_LISTS = ("classes.txt", "_classes.txt", "labels.txt", "_darknet.labels")
 
 
@@ -75,7 +76,7 @@ def read_settings(file: Entry) -> Settings:
         for key, value in document.items()
         if key in SPLIT_WORDS
     }
-    names = {int(number): clean(name) or str(number) for number, name in names.items()}
+    names = {int(number): cleaned(name) or str(number) for number, name in names.items()}
     return Settings(file, names, paths, "kpt_shape" in document)
 
 
