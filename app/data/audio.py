@@ -29,6 +29,7 @@ _UNKNOWN_LENGTH = 1 << 62  # libsndfile gives more for a stream whose header has
 _MAX_SAMPLE = 1e12  # Its power still fits float32. Some programs write integer levels as floats.
 _MAX_RATIO_TERM = 1000  # The filter of a resampler grows with the terms of its ratio.
 _FILTER_REACH = 10  # of `resample_poly`, in samples of the lower rate
+_MIN_UNREAD_BYTES, _MAX_UNREAD_SHARE = 4096, 0.05
 _BYTES_BETWEEN_RELEASES = 1 << 24
 
 
@@ -74,7 +75,9 @@ class Clip(NamedTuple):
 
     def blocks(self, sound: Any) -> Iterator[Signal]:
         """Yields the samples of the opened clip, as time × channels."""
-        while len(block := sound.read(max(1, _BLOCK // sound.channels), "float32", always_2d=True)):
+        left, size = sound.frames, max(1, _BLOCK // sound.channels)
+        while left and len(block := sound.read(min(left, size), "float32", always_2d=True)):
+            left -= len(block)
             if not np.abs(block).max() <= _MAX_SAMPLE:
                 raise Refusal(f"{self.where} has samples that are infinite, huge or not numbers.")
             yield block
@@ -101,14 +104,26 @@ class Clip(NamedTuple):
                     raise Refusal(
                         AUDIO_SECONDS.passed(f"The length of {self.where} is", "Cut it into parts.")
                     )
-                is_silent = is_silent and not block.any()
+                is_silent = is_silent and not block.sum(axis=1).any()
+            if sound.format == "MP3" and self._has_unread_sound():
+                raise Refusal(
+                    f"{self.where} is an MP3 whose header does not give its whole length. Save it again."
+                )
             if not samples:
                 raise Refusal(f"{self.where} is empty: it holds no sound.")
             return AudioInfo(samples, rate, sound.channels), is_silent
 
+    def _has_unread_sound(self) -> bool:
+        """Returns whether much of the file is left. libsndfile stops at the length that it expects."""
+        place, following = self.file.tell(), self.file.read(_MIN_UNREAD_BYTES)
+        size = self.file.seek(0, io.SEEK_END)
+        self.file.seek(max(0, size - _MIN_UNREAD_BYTES))
+        is_tag = b"APETAGEX" in self.file.read(_MIN_UNREAD_BYTES) or b"\xff" not in following
+        return size - place > max(_MIN_UNREAD_BYTES, _MAX_UNREAD_SHARE * size) and not is_tag
+
     def is_silent(self) -> bool:
         with self.opened() as sound:
-            return not any(block.any() for block in self.blocks(sound))
+            return not any(block.sum(axis=1).any() for block in self.blocks(sound))
 
 
 def durations(column: Column, rows: Rows) -> NDArray[np.float64]:

@@ -141,7 +141,9 @@ def _checked(cell: Cell, kind: ColumnType, all_jpeg: bool, spool: Callable[[], I
     if isinstance(cell, Refusal):
         raise cell
     if kind == "audio":
-        (sound := spool()).writelines(cell.chunks())
+        sound = spool()
+        for chunk in cell.chunks():  # `writelines` would hold them all before it moves any to the disk.
+            sound.write(chunk)
         info, is_silent = Clip(sound, f"`{cell.name}`").checked()
         return _Checked(cell.name, sound=sound, info=info, is_silent=is_silent)
     if cell.size > MAX_IMAGE_BYTES:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 MIN_MODEL_RATE = 1000
 MAX_BANDS = 256
 MAX_FRAMES = 4096
+MAX_HOP = 1 << 14
 
 _MAX_BYTES_IN_MEMORY = 1 << 23
 _MAX_TIMES_USUAL = 4  # A few long recordings must not drown the other clips.
@@ -65,7 +66,7 @@ class AudioFeature(BaseFeature):
     is_audio = True
 
     def __post_init__(self) -> None:
-        if not (MIN_MODEL_RATE <= self.rate <= MAX_RATE and self.rate // 1000 <= self.hop <= self.rate):
+        if not (MIN_MODEL_RATE <= self.rate <= MAX_RATE and self.rate // 1000 <= self.hop <= MAX_HOP):
             raise ValueError("the sound's rate is out of range")
         if not (0 < self.bands <= MAX_BANDS and 1 < self.frames <= MAX_FRAMES):
             raise ValueError("the spectrogram's size is out of range")

@@ -7,7 +7,7 @@ import numpy as np
 from app.data.audio import durations
 from app.data.dataset import Column, Floats, Rows
 from app.errors import Refusal
-from app.learning.features.audio import MAX_BANDS, MAX_FRAMES, MIN_MODEL_RATE, AudioFeature
+from app.learning.features.audio import MAX_BANDS, MAX_FRAMES, MAX_HOP, MIN_MODEL_RATE, AudioFeature
 from app.learning.spec import Preprocess
 
 SOUND_TASKS = "The sound in `{}` can feed only classification, multilabel and regression. Leave it out."
@@ -45,8 +45,13 @@ def fitted_audio_feature(
     # An Input's fixed size, or a window far longer than the checkpoint's, sets how far apart frames are.
     if given.seconds or frames * hop_seconds < seconds:
         frames = int(np.clip(frames, 2, MAX_FRAMES))
-        hop_seconds = float(np.clip(seconds / frames, 0.001, 1))
-    return AudioFeature(column.name, rate, given.bands or bands, round(hop_seconds * rate), frames)
+        hop_seconds = max(seconds / frames, 0.001)
+    if (hop := max(round(hop_seconds * rate), rate // 1000)) > MAX_HOP:
+        raise Refusal(
+            f"{frames:,} frames are too few for {seconds:.3g} s of `{column.name}` at {rate:,} Hz. "
+            "Lower `seconds` or `sample_rate`."
+        )
+    return AudioFeature(column.name, rate, given.bands or bands, hop, frames)
 
 
 def _usual_seconds(seconds: Floats) -> float:

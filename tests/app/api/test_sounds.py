@@ -192,3 +192,12 @@ def test_a_long_recording_has_every_label_that_a_window_has(api, survey):
     assert set(answer["labels"]) == {"call", "rise", "fall"}
     counted = [each for each in answer["windows"] if each["weight"]]
     np.testing.assert_allclose(shares([answer])[0], shares(counted).max(axis=0), atol=1e-5)
+
+
+def test_the_suggestion_keeps_the_clips_of_one_recording_together(api):
+    kinds = [list(CALLS)[n // 2 % 3] for n in range(60)]
+    files = {f"{n}.wav": file_of(call(kind, seed=n)) for n, kind in enumerate(kinds)}
+    lines = [f"{n}.wav,{n // 2 % 5},{n // 2 * 7919 % 1000},{kind}" for n, kind in enumerate(kinds)]
+    dataset = api.dataset(zipped(files | {"clips.csv": "\n".join(["name,fold,src_file,kind", *lines])}))
+    data = api.post("/suggestions", {"dataset_id": dataset["id"], "target": "kind"})["job"]["data"]
+    assert (data["group"], data["inputs"]) == ("src_file", {"audio": ["name"]})

@@ -104,9 +104,10 @@ def test_a_stray_sound_does_not_spoil_a_set_of_images(read):
         (file_of(np.zeros(0)), "is empty"),
         (file_of(np.array([0, np.nan]), subtype="FLOAT"), "not numbers"),
         (file_of(recording(3, {}, noise=0.1), form="FLAC")[:20_000], "is a damaged sound file"),
+        (2 * file_of(recording(4, {}, noise=0.1), form="MP3"), "does not give its whole length"),
         (file_of(np.zeros(720_000), 100, "FLAC"), "past the limit of 3,600 seconds"),
     ],
-    ids=["no bytes", "no samples", "nan", "cut short", "hours"],
+    ids=["no bytes", "no samples", "nan", "cut short", "two in one", "hours"],
 )
 def test_a_bad_file_is_named_and_can_be_left_out(read, content, cause):
     upload = zipped(call_folders(1) | {"rise/bad.wav": content})
