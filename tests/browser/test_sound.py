@@ -12,15 +12,18 @@ from playwright.sync_api import expect
 from tests.app.api.test_sounds import CONCERT, from_suggestion
 from tests.browser.accessibility import AXE, violations
 from tests.browser.chromium import launch_with
+from tests.browser.test_job_form import fill, latest, open_form
 from tests.browser.workbench import watched
+from tests.support.data import chain, layer
 from tests.support.learning import zipped
 from tests.support.sounds import call_folders, file_of, recording
+
+pytestmark = pytest.mark.full
 
 # So long a clip cannot end before the test has seen it play.
 LONG = {"flat/long.flac": file_of(recording(200, {0: np.sin(np.arange(8000) * 0.7) / 4}), form="FLAC")}
 
 
-@pytest.mark.full
 def test_clips_are_played_and_a_long_recording_is_answered_along_its_spectrogram(bench, api):
     calls = api.dataset(zipped(call_folders(24) | LONG))
     bench.page.add_init_script(path=AXE)
@@ -77,3 +80,25 @@ def test_the_microphone_is_sent_as_wav(browser, api, server, tmp_path):
     signal, rate = soundfile.read(io.BytesIO(content))
     assert content.startswith(b"RIFF")
     assert np.abs(np.fft.rfft(signal)).argmax() * rate / len(signal) == pytest.approx(1000, abs=100)
+
+
+def test_the_form_sets_how_sound_is_heard_and_files_are_answered_in_the_page(bench, api):
+    graph = chain(
+        layer("x", "Input"), layer("flat", "Flatten"), layer("head", "Linear", out_features="$outputs")
+    )
+    open_form(bench, api, graph, *zipped(call_folders(6), "calls.zip"))
+    fill(bench, "Preprocessing", **{"Mel bands": "16", "Seconds": "0.5"})
+    fill(bench, "Augmentation", **{"Time mask": "0.1"})
+    expect(bench.field("Flip")).to_have_count(0)
+    bench.train()
+    job = latest(bench, api)
+    ref = job["last_checkpoint_id"]
+    assert job["augmentation"]["time_mask"] == 0.1
+    assert api.get(f"/checkpoints/{ref}/signature")["inputs"][0]["shape"] == [1, 16, 50]
+    bench.open(f"/checkpoints/{ref}")
+    bench.tab("Predict a file").click()
+    concert = {"name": "concert.wav", "mimeType": "audio/wav", "buffer": file_of(CONCERT)}
+    bench.choose_files(bench.text("Drop sounds or a zip, or browse"), concert)
+    answer = bench.page.get_by_role("article", name="concert.wav")
+    expect(answer.get_by_role("img", name="label along the recording")).to_be_visible()
+    expect(answer.get_by_role("button", name="Play concert.wav")).to_be_visible()
