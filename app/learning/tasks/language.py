@@ -39,7 +39,7 @@ class Language(Task):
     """Lists the tokens that no job of these weights met, which are therefore never written."""
     task: Literal["language"] = "language"
 
-    baseline = "how common each token is"
+    baseline = "each token's frequency"
     losses = ("CrossEntropyLoss",)
     gives = "logits"
     takes_several = False
@@ -144,7 +144,7 @@ class Language(Task):
         return repeated(np.broadcast_to(logits, self.shape), len(samples))
 
     def baseline_name(self, loss: Mapping[str, object]) -> str:
-        return self.baseline if self.counts else "all tokens alike"
+        return self.baseline if self.counts else "every token alike"
 
     def decode(self, outputs: Floats, samples: Samples) -> list[Prediction]:
         """Returns the likeliest tokens after each text. The end of a document is an empty one."""

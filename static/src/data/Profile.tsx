@@ -80,7 +80,16 @@ function describeValues({ type, min, max, mean, std, distinct, sizes, boxes }: C
   return `${distinct === null ? "" : `${formatCount(distinct)} different · `}${lengths} characters`;
 }
 
-function figuresOf({ column, profile: { rows } }: ColumnProps): string {
+function isProse({ dataset, column }: ColumnProps): boolean {
+  return dataset.columns.some(({ name, prose }) => prose && name === column.name);
+}
+
+function figuresOf(props: ColumnProps): string {
+  const { column, profile: { rows } } = props;
+  if (isProse(props)) {
+    const about = column.sampled === rows ? "" : "about ";
+    return `${about}${formatCount(Math.round(rows * (column.mean ?? 0)))} characters`;
+  }
   const { gaps } = column;
   const missing = gaps > 0 ? `${formatCount(gaps)} missing (${formatShare(gaps / rows)})` : "none missing";
   return [(column.sample_rates ? describeSounds : describeValues)(column), missing]

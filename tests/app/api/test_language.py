@@ -1,12 +1,14 @@
 """A language model, from a file of prose to the text that it writes, on a real server."""
 
 import json
+from itertools import accumulate
 
 import pytest
 
 from engine.document.catalogue import template_graph
 from tests.app.api.test_transformer_files import unzipped
 from tests.app.exporting.outsider import outsider
+from tests.support.client import job_body
 from tests.support.prose import story
 
 SMALL = {"width": 32, "depth": 1, "heads": 2}
@@ -100,6 +102,9 @@ def test_an_evaluation_agrees_with_the_job_and_finds_what_is_odd(api, job, book)
     path = f"/evaluations/{evaluation['id']}"
     passages = api.get(f"{path}/rows", order="dataset", limit=1000)["items"]
     assert "".join(each["actual"] for each in passages) == text
+    starts = accumulate((len(each["actual"]) for each in passages[:-1]), initial=0)
+    lines = [1 + text.count("\n", 0, start) for start in starts]
+    assert [each["origin"]["number"] for each in passages] == lines
     total = sum(token["loss"] for each in passages for token in each["tokens"])
     assert total / len(text) == pytest.approx(evaluation["metrics"]["loss_per_character"], rel=0.02)
     assert set("Ж😀xq") & set(api.get(f"{path}/rows", limit=1)["items"][0]["actual"])
@@ -145,3 +150,10 @@ def test_a_column_of_names_gives_names(api, gpt):
     found = generate(api, job["last_checkpoint_id"], prompt="Bo", **GREEDY)
     assert f"Bo{found['text']}" in names and found["tokens"] < 5
     assert api.get(f"/jobs/{job['id']}/samples")["items"][0]["text"].count("\n") > 9
+
+
+@pytest.mark.full
+def test_a_search_takes_the_lowest_loss_per_character_for_the_best(api, gpt, book):
+    body = job_body(gpt, book, "text", SHORT, epochs=1, monitor="val_loss_per_character", **FAST)
+    sweep = api.swept(api.sweep(body, {"optimizer.lr": [1e-6, 0.01]}, 2, sampler="grid"))
+    assert api.get(f"/jobs/{sweep['best_job_id']}")["optimizer"]["lr"] == 0.01

@@ -11,6 +11,8 @@ from app.learning.tasks.language import CHARACTERS, LOSSES, Language
 from app.learning.tasks.views.base import EvaluationView, Json
 from engine.train.examples import IGNORE_INDEX
 
+_TELLING_CHARACTERS = 200  # Any row has more, so these lie in a passage's own row and the next.
+
 
 class PassageView(EvaluationView[Language], task="language"):
     """Shows passages by their loss per character, with the loss of each token."""
@@ -23,6 +25,15 @@ class PassageView(EvaluationView[Language], task="language"):
     def answers(self, places: Rows) -> list[Json]:
         found = [self._tokens(place) for place in places.tolist()]
         return [{"actual": "".join(each["text"] for each in own), "tokens": own} for own in found]
+
+    def listed(self, places: Rows) -> list[Json]:
+        """Returns the passages. One of prose has its own line as its origin, in place of its row's first."""
+        found, column = super().listed(places), self.samples.dataset[self.target.column]
+        for each in found if column.is_prose else ():
+            text = "".join(column.texts(range(each["row"], min(each["row"] + 2, len(column.values)))))
+            start = max(0, text.find(each["actual"][:_TELLING_CHARACTERS]))
+            each["origin"]["number"] += text.count("\n", 0, start)
+        return found
 
     def tabulate(self, places: Rows) -> OutputColumns:
         return {"passage": [each["actual"] for each in self.answers(places)]}
