@@ -45,7 +45,9 @@ def test_prose_is_learnt_continued_and_scored(bench, api):
     expect(bench.page.get_by_label("Scores", exact=True).get_by_role("term")).to_have_text(
         ["Loss", "Loss per character", "Accuracy"]
     )
-    expect(bench.region("The most surprising passages").get_by_role("listitem").first).to_contain_text("book.txt")
+    expect(bench.region("The most surprising passages").get_by_role("listitem").first).to_contain_text(
+        "book.txt"
+    )
     assert violations(bench) == []
     bench.open(f"/runs/{job['id']}")
     expect(bench.region("Written after epoch 6")).to_be_visible()

@@ -107,12 +107,13 @@ class _UploadClassifier:
             self._others.append(entry)
 
     def prose(self, options: ImportOptions) -> Contents | None:
-        if (self._images or self._arrays) and not options.prose:
+        media = [*self._images, *self._sounds, *self._arrays]
+        if media and not options.prose:
             return None
         if not (chosen := prose_among(self._others, options, self._unpacker)):
             return None
         used = set(map(id, chosen))
-        unused = [each.name for each in (*self._others, *self._images, *self._arrays) if id(each) not in used]
+        unused = [each.name for each in (*self._others, *media) if id(each) not in used]
         files = by_part([self._unpacker.on_disk(each) for each in chosen])
         return Contents(tables=files, is_prose=True, warnings=[*self._notes(unused)])
 

@@ -5,6 +5,7 @@ import random
 import zipfile
 
 import pytest
+import soundfile
 
 from app.data.dataset import Dataset
 from app.data.importing import Retyped, Uploaded, build_dataset, preview
@@ -109,6 +110,12 @@ def test_names_make_splits(tmp_path):
 
 def test_notes_beside_a_table_are_not_its_data(tmp_path):
     assert read(tmp_path, "a.zip", zipped({"a.csv": "x,y\n1,2\n", "notes.md": STORY})).names == ["x", "y"]
+
+
+def test_transcripts_beside_sounds_are_not_the_data(tmp_path):
+    soundfile.write(clip := io.BytesIO(), [0.0, 0.5] * 400, 8000, format="WAV")
+    files = {"yes/1.wav": clip.getvalue(), "no/2.wav": clip.getvalue(), "yes/1.txt": STORY}
+    assert read(tmp_path, "a.zip", zipped(files)).names == ["audio", "label"]
 
 
 @pytest.mark.parametrize(("content", "cause"), [(b"", "no text"), (bytes(range(32)) * 9, "not plain text")])

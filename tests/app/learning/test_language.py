@@ -1,5 +1,7 @@
 """Texts become passages that lose no character, and that never let training see what is held out."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -11,18 +13,26 @@ from app.data.readers import read_files
 from app.data.readers.options import ImportOptions
 from app.data.uploads import Upload
 from app.errors import Refusal
+from app.inference.generating import TEXT_FILE, WANTED_FILE, generate
+from app.inference.predicting import Model
+from app.jobs.messages import Assignment, Commands, Snapshot
 from app.jobs.resolve import resolve
 from app.jobs.spec import JobSettings
+from app.jobs.training_loop import lead
+from app.jobs.training_setup import TrainingSetup
 from app.learning.features.lossless_tokenizer import LosslessTokenizer
 from app.learning.fitting import fit
 from app.learning.labelled_data import LabelledData
 from app.learning.spec import JobData
 from app.learning.writing import Sampling
 from app.suggestions.suggesting import SuggestionRequest, suggestion_for
+from engine.backends.numpy import NumpyBackend
 from engine.document.catalogue import template_graph
 from engine.document.signature import ModelSignature
 from engine.errors import EngineError
+from engine.train import trainer
 from engine.train.examples import IGNORE_INDEX
+from tests.engine.support.fake_gpu import fake_backend
 from tests.support.prose import story
 
 GPT = template_graph("gpt")
@@ -170,3 +180,38 @@ def test_prose_is_proposed_a_model_that_grows_with_it(tmp_path):
     assert small.job["monitor"] == "val_loss_per_character" and small.recommended.backbone == "distilgpt2"
     assert small.graph["args"]["width"] < large.graph["args"]["width"]
     assert small.job["epochs"] > large.job["epochs"]
+
+
+@pytest.mark.parametrize("device", ["numpy", pytest.param("cuda", marks=pytest.mark.full)])
+def test_a_job_is_the_same_on_every_backend_and_after_resuming(tmp_path, monkeypatch, device):
+    prose(tmp_path, story(2000)).save(tmp_path / "dataset")
+    data = {"dataset_id": 1, "preprocess": {"tokens": {"length": 16}}}
+    asked = JobSettings(data=data, args={"width": 8, "depth": 1, "heads": 2}, epochs=2, batch_size=128)
+    job = resolve(asked, GPT, Dataset.load(tmp_path / "dataset"))
+
+    def epochs(backend, weights, state):
+        monkeypatch.setattr(trainer, "open_backend", lambda *_: backend)
+        assignment = Assignment(job.settings, GPT, job.recipe, tmp_path / "dataset", tmp_path, weights, state)
+        return [
+            each for each in lead(TrainingSetup(assignment, None), Commands) if isinstance(each, Snapshot)
+        ]
+
+    first, expected = epochs(NumpyBackend(), {}, {})
+    (found,) = epochs(fake_backend() if device == "cuda" else NumpyBackend(), first.weights, first.state)
+    for name in ("loss", "val_loss_per_character"):
+        assert found.metrics[name] == pytest.approx(expected.metrics[name], rel=1e-5)
+    assert found.sample[:20] == expected.sample[:20]
+
+
+def test_writing_stops_when_it_is_no_longer_wanted(tmp_path):
+    job = resolve(JobSettings(data={"dataset_id": 1}), GPT, prose(tmp_path, story(2000)))
+
+    def draw(prompt, length, **_):
+        for count in range(length):
+            if count == 3:
+                (tmp_path / WANTED_FILE).unlink()
+            yield prompt[0]
+
+    (tmp_path / WANTED_FILE).touch()
+    reply = generate(Model(job.recipe, None, SimpleNamespace(tokens=draw)), "é", Sampling(), tmp_path)
+    assert reply["text"] == (tmp_path / TEXT_FILE).read_text("utf-8") == "éééé"
