@@ -14,6 +14,7 @@ from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe
 from app.learning.recipe_codec import load_recipe
 from app.learning.spec import JobData
+from app.learning.task_inference import with_implied_target
 from app.models.editing import remove_branch
 from app.store import Store
 from engine.document import setup
@@ -95,5 +96,7 @@ def recipe_with_data(
 def _fitted(library: Library, data: str, signature: ModelSignature, start: Start | None) -> Preprocessing:
     """Returns the fitted preprocessing. It is cached because an editor asks at every keystroke."""
     spec = JobData.model_validate_json(data)
+    dataset = library.open(spec.dataset_id)
+    spec = with_implied_target(dataset, spec)
     earlier = start.text_preprocessing() if start else None
-    return fit(library.open(spec.dataset_id), spec, signature, 0, earlier, memo=library.memo).preprocessing
+    return fit(dataset, spec, signature, 0, earlier, memo=library.memo).preprocessing

@@ -53,6 +53,8 @@ class TextSize:
         rows = dataset.rows("train" if "train" in dataset.splits else None)
         if column.type not in ("text", "category") or not len(rows := rows[column.present(rows)]):
             raise Refusal(f"A language model learns to write text, but `{column.name}` has none.")
+        if len(rows) < 2:
+            raise Refusal(f"`{column.name}` has too little text to learn from and hold some out. Add more.")
         sample = "".join(sampled_texts(column, rows))
         characters = round(text_sizes(column, rows).sum() * len(sample) / len(sample.encode()))
         return cls(

@@ -70,6 +70,8 @@ class Recipe:
         encoders = self.preprocessing.inputs.values() if self.preprocessing else ()
         future = next((each for each in encoders if each.is_future), None)
         args = {"horizon": future.shape[0]} if future else {}
+        if self.preprocessing and self.preprocessing.continues_text:  # Its classes are on the last axis.
+            args["outputs"] = max(self.vocabularies.values())
         return Binding(self.input_shapes, self.output_shapes, self.vocabularies, kinds, args)
 
     @property

@@ -98,6 +98,8 @@ def suggestion_for(
     time = draft.data.get("time") if task.is_timed else request.time
     needed = {time, *listed(draft.data.get("series")), *listed(draft.data.get("known"))}
     columns = [] if task.continues_text else _useful_columns(draft, task, needed)
+    if task.is_per_row and not columns:
+        raise Refusal("No column is left to learn from besides the target.")
     if start and not task.reads_stages:
         return _with_backbone(draft, task, other_task, columns, request, start, memo)
     drafts = {effort: _proposed(draft, effort, task, columns) for effort in get_args(Effort)}

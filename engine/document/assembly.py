@@ -87,8 +87,8 @@ class Assembler:
                 }
                 self._globals = {
                     **args,
-                    **binding.args,
                     **{arg: sizes.pop() for arg, sizes in choices.items() if len(sizes) == 1},
+                    **binding.args,
                 }
                 parts[name] = self._part(entry, name, self._globals, (), is_real=self.is_real)
         except _TooLarge:

@@ -108,7 +108,7 @@ def test_an_evaluation_agrees_with_the_job_and_finds_what_is_odd(api, job, book)
     total = sum(token["loss"] for each in passages for token in each["tokens"])
     assert total / len(text) == pytest.approx(evaluation["metrics"]["loss_per_character"], rel=0.02)
     assert set("Ж😀xq") & set(api.get(f"{path}/rows", limit=1)["items"][0]["actual"])
-    assert "passage" in api.http.get(f"{path}/download").text.splitlines()[0]
+    assert "passage,loss per character" in api.http.get(f"{path}/download").text.splitlines()[0]
 
 
 @pytest.mark.parametrize("form", ["onnx", pytest.param("pytorch", marks=pytest.mark.full)])

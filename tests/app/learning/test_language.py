@@ -171,6 +171,22 @@ def test_what_a_language_model_cannot_have_is_refused(tmp_path, settings, cause)
         resolve(JobSettings(data=data, **settings), graph, prose(tmp_path, story(9000)))
 
 
+def test_a_head_of_outputs_scores_every_token(tmp_path):
+    graph = template_graph("gpt")
+    graph["args"]["outputs"], graph["layers"][-1]["config"]["out_features"] = 2, "$outputs"
+    job = resolve(JobSettings(data={"dataset_id": 1}), graph, prose(tmp_path, story(9000)))
+    assert job.network.output_shapes == {"head": (64, job.recipe.vocabularies["tokens"])}
+
+
+@pytest.mark.parametrize(
+    ("size", "asked", "cause"),
+    [(50, {}, "too little text"), (9000, {"task": "classification"}, "No column is left")],
+)
+def test_what_cannot_be_proposed_is_refused(tmp_path, size, asked, cause):
+    with pytest.raises(Refusal, match=cause):
+        suggestion_for(prose(tmp_path, story(size)), SuggestionRequest(dataset_id=1, target="text", **asked))
+
+
 def test_prose_is_proposed_a_model_that_grows_with_it(tmp_path):
     small, large = (
         suggestion_for(prose(tmp_path, story(size)), SuggestionRequest(dataset_id=1))
@@ -182,7 +198,8 @@ def test_prose_is_proposed_a_model_that_grows_with_it(tmp_path):
     assert small.job["epochs"] > large.job["epochs"]
 
 
-@pytest.mark.parametrize("device", ["numpy", pytest.param("cuda", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("device", ["numpy", "cuda"])
 def test_a_job_is_the_same_on_every_backend_and_after_resuming(tmp_path, monkeypatch, device):
     prose(tmp_path, story(2000)).save(tmp_path / "dataset")
     data = {"dataset_id": 1, "preprocess": {"tokens": {"length": 16}}}

@@ -36,7 +36,8 @@ class PassageView(EvaluationView[Language], task="language"):
         return found
 
     def tabulate(self, places: Rows) -> OutputColumns:
-        return {"passage": [each["actual"] for each in self.answers(places)]}
+        texts = [each["actual"] for each in self.answers(places)]
+        return {"passage": texts, "loss per character": self.arrays["error"][places]}
 
     def _tokens(self, place: int) -> list[Json]:
         """Returns a passage's tokens with their losses. Those that spell one character together are one."""
