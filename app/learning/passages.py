@@ -40,10 +40,9 @@ def cut(feature: ContextFeature, samples: Samples, *, for_training: bool) -> Sam
         starts = place * size // numbers[run]
         counts, slack = (place + 1) * size // numbers[run] - starts, np.zeros_like(starts)
     starts += firsts[run]
-    own = np.flatnonzero(begins)[run]
-    if not begins.all():
-        own = _rows_within_runs(feature, samples, tokens, starts, firsts[run], own)
-    passages = Passages(tokens, starts, counts, slack, rows[own], feature.end)
+    edges = np.flatnonzero(np.append(begins, True))
+    own, offsets = _places(feature, samples, tokens, starts, firsts[run], edges[run], edges[run + 1] - 1)
+    passages = Passages(tokens, starts, counts, slack, rows[own], offsets, feature.end)
     return Samples(samples.dataset, np.arange(len(starts)), passages=passages)
 
 
@@ -78,13 +77,21 @@ def _tokens(feature: ContextFeature, samples: Samples, begins: Flags, ends: Flag
     return np.concatenate([*tables, np.repeat(end, feature.length)], dtype=np.int32), np.array(sizes)
 
 
-def _rows_within_runs(
-    feature: ContextFeature, samples: Samples, tokens: Rows, starts: Rows, run_starts: Rows, first_rows: Rows
-) -> Rows:
-    """Returns the place of the row in which each passage's first predicted token lies."""
+def _places(
+    feature: ContextFeature,
+    samples: Samples,
+    tokens: Rows,
+    starts: Rows,
+    run_starts: Rows,
+    first_rows: Rows,
+    last_rows: Rows,
+) -> tuple[Rows, Rows]:
+    """Returns where each passage's first predicted token lies: its row's place, and the bytes before it."""
     spelt = np.array([len(each) for each in feature.spellings], np.int32)
     token_stops = np.cumsum(spelt[tokens], dtype=np.int64)
     sizes = text_sizes(samples.dataset[feature.column], samples.rows)
     stops = np.cumsum(sizes)
     places = (stops - sizes)[first_rows] + token_stops[starts] - token_stops[run_starts]
-    return np.minimum(np.searchsorted(stops, places, "right"), len(stops) - 1)
+    # The end of a document lies just past its last row.
+    own = np.minimum(np.searchsorted(stops, places, "right"), last_rows)
+    return own, places - (stops - sizes)[own]

@@ -52,6 +52,8 @@ class Passages:
     slack: Rows
     rows: Rows
     """Holds the row in which each passage begins."""
+    offsets: Rows
+    """Holds how many bytes of that row come before it."""
     end: int
 
     def inputs(self, picks: Rows, length: int) -> TokenWindows:

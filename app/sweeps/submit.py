@@ -45,6 +45,7 @@ def submit_sweep(
         )
     example, is_own = _example(store, library, devices, space)
     metric = watched(asked.job.monitor, validated=example.is_validated)
+    _check_searched_tokens(example, space, metric)
     sweep = SweepRow(
         name=name or model.name,
         model_id=model.id,
@@ -59,6 +60,16 @@ def submit_sweep(
         **asked.model_dump(exclude={"job", "space", "name"}),
     )
     return store.sweeps.add(sweep)
+
+
+def _check_searched_tokens(example: ResolvedJob, space: Space, metric: str) -> None:
+    """Refuses to rank a language model's tokenizers by a score for each token, which favours short ones."""
+    if example.recipe.for_rows(None).continues_text and not metric.endswith("per_character"):
+        for path in (each for each in space.domains if each.endswith(".tokenizer")):
+            raise Refusal(
+                f"`{path}` changes what `{metric}` means, so the trials could not be compared. "
+                "Hold some text out, and set the job's `monitor` to `val_loss_per_character`."
+            )
 
 
 def prepare_trial(

@@ -22,8 +22,8 @@ from engine.train.examples import IGNORE_INDEX
 if TYPE_CHECKING:
     from app.learning.draft import JobDraft
 
-CHARACTERS, TOKENS, CORRECT, LOSSES = 0, 1, 2, slice(3, None)
-"""A passage's summary has these counts, and then the loss of each token."""
+CHARACTERS, TOKENS, CORRECT, OFFSET, LOSSES = 0, 1, 2, 3, slice(4, None)
+"""A passage's summary has three counts, its offset in its row, and then the loss of each token."""
 
 _LISTED_TOKENS = 10
 
@@ -123,7 +123,10 @@ class Language(Task):
         losses = np.log(np.exp(shifted, out=shifted).sum(axis=2), dtype=np.float64) - chosen
         counts = (self.context.characters[tokens], is_counted, outputs.argmax(axis=2) == tokens)
         sums = [each.sum(axis=1, where=is_counted) for each in counts]
-        return np.column_stack([*sums, np.where(is_counted, losses, 0)])
+        assert samples.passages is not None
+        return np.column_stack(
+            [*sums, samples.passages.offsets[samples.picks], np.where(is_counted, losses, 0)]
+        )
 
     def score(self, summary: Array) -> dict[str, float]:
         totals = summary.sum(axis=0)

@@ -88,6 +88,12 @@ def test_bad_requests_are_refused(api, job, pet_job, book):
         assert "Only a language model" in api.refusal("POST", other, {"stream": stream})
 
 
+def test_tokenizers_are_not_ranked_by_a_score_for_each_token(api, gpt, book):
+    space = {"data.preprocess.tokens.tokenizer": ["characters", "subwords"]}
+    asked = {"job": job_body(gpt, book, "text", SHORT, **FAST), "space": space, "trials": 2}
+    assert "changes what `val_loss` means" in api.refusal("POST", "/sweeps", asked)
+
+
 def test_an_evaluation_agrees_with_the_job_and_finds_what_is_odd(api, job, book):
     ref = job["best_checkpoint_id"]
     own = api.evaluate(ref, book)

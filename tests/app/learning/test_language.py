@@ -91,9 +91,11 @@ def test_whole_stretches_are_held_out_and_each_character_is_scored_once(tmp_path
     text, target = "".join(dataset["text"].texts(held)), found.preprocessing.targets["head"]
     encoded = target.encode(found.validation)
     assert spelt(found, encoded).decode() == text
-    for row, tokens in zip(found.validation.rows, encoded, strict=True):
-        start = spelt(found, tokens[:4])
-        assert dataset["text"].content(row).find(start[:1]) >= 0 and row in held
+    for row, offset, tokens in zip(
+        found.validation.rows, found.validation.passages.offsets, encoded, strict=True
+    ):
+        own = dataset["text"].content(row)[offset:]
+        assert own and (own.startswith(spelt(found, tokens)) or spelt(found, tokens).startswith(own))
 
     logits = np.random.default_rng(0).normal(size=(len(encoded), *target.shape)).astype(np.float32)
     total = torch.nn.functional.cross_entropy(

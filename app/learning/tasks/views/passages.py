@@ -7,11 +7,9 @@ import numpy as np
 from app.data.dataset import Rows
 from app.learning.scaling import Floats
 from app.learning.tasks.base import Array, OutputColumns
-from app.learning.tasks.language import CHARACTERS, LOSSES, Language
+from app.learning.tasks.language import CHARACTERS, LOSSES, OFFSET, Language
 from app.learning.tasks.views.base import EvaluationView, Json
 from engine.train.examples import IGNORE_INDEX
-
-_TELLING_CHARACTERS = 200  # Any row has more, so these lie in a passage's own row and the next.
 
 
 class PassageView(EvaluationView[Language], task="language"):
@@ -29,10 +27,9 @@ class PassageView(EvaluationView[Language], task="language"):
     def listed(self, places: Rows) -> list[Json]:
         """Returns the passages. One of prose has its own line as its origin, in place of its row's first."""
         found, column = super().listed(places), self.samples.dataset[self.target.column]
-        for each in found if column.is_prose else ():
-            text = "".join(column.texts(range(each["row"], min(each["row"] + 2, len(column.values)))))
-            start = max(0, text.find(each["actual"][:_TELLING_CHARACTERS]))
-            each["origin"]["number"] += text.count("\n", 0, start)
+        for each, offset in zip(found, self.arrays["summary"][places, OFFSET].tolist(), strict=True):
+            if column.is_prose and each["origin"]["file"]:
+                each["origin"]["number"] += column.content(each["row"]).count(b"\n", 0, int(offset))
         return found
 
     def tabulate(self, places: Rows) -> OutputColumns:
