@@ -169,4 +169,6 @@ labels = st.text("ab ,;|\t\"'\né字", min_size=1, max_size=6).map(str.strip).fi
 @given(st.lists(st.tuples(labels, st.integers(-999, 999)), min_size=1, max_size=8), st.sampled_from(",;\t|"))
 def test_what_a_csv_writer_writes_is_read_back(read, rows, separator):
     text = as_csv([("label", "count"), *rows], separator, lineterminator="\r\n")
-    assert cells(read(text)) == [{"label": label, "count": count} for label, count in rows]
+    # Where the cells have tabs, the file may as well be unquoted rows between tabs, below a title.
+    told = {"separator": separator, "quoting": "double"} if any("\t" in label for label, _ in rows) else {}
+    assert cells(read(text, **told)) == [{"label": label, "count": count} for label, count in rows]
