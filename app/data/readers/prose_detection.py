@@ -33,7 +33,7 @@ _NOT_LETTER = re.compile(r"[!-@\[-`{-~]")
 
 def prose_among(files: Sequence[Entry], options: ImportOptions, unpacker: Unpacker) -> list[Entry]:
     """Returns the files to read as prose, or none if the upload is to be read as tables."""
-    files = [each for each in files if not (each.archive and PAPERWORK.search(each.parts[-1]))] or [*files]
+    files = [each for each in files if not (each.archive and PAPERWORK.search(each.parts[-1]))]
     named = [each for each in files if each.suffix in _SUFFIXES]
     if options.prose is not None:
         chosen = [each for each in files if each.suffix in _SUFFIXES or not each.archive] or files

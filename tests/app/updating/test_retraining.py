@@ -70,7 +70,7 @@ def test_the_interval_is_that_of_a_paired_test(api, linear, first, trained):
     assert compare(api, poor, good, dataset_id=dataset["id"])["verdict"] == "worse"
     other = {"against": trained["best_checkpoint_id"]}
     assert "predict different things" in api.refusal("POST", f"/checkpoints/{good}/compare", other)
-    assert "neither" in api.refusal("PUT", f"/checkpoints/{good}/threshold", {"threshold": 0.4})
+    assert "has none" in api.refusal("PUT", f"/checkpoints/{good}/threshold", {"threshold": 0.4})
 
 
 @pytest.mark.parametrize("from_weights", [False, pytest.param(True, marks=pytest.mark.full)])
