@@ -85,7 +85,10 @@ function isProse({ dataset, column }: ColumnProps): boolean {
 }
 
 function figuresOf(props: ColumnProps): string {
-  const { column, profile: { rows } } = props;
+  const {
+    column,
+    profile: { rows },
+  } = props;
   if (isProse(props)) {
     const about = column.sampled === rows ? "" : "about ";
     return `${about}${formatCount(Math.round(rows * (column.mean ?? 0)))} characters`;
