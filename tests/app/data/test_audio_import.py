@@ -141,3 +141,8 @@ def test_a_clip_is_drawn_and_played(read, tmp_path):
     assert 75 <= light.max(axis=0).argmax() <= 88
     write_playable(dataset, None, 0, tmp_path / "played.wav")
     np.testing.assert_allclose(soundfile.read(tmp_path / "played.wav")[0], signal, atol=1e-4)
+
+
+def test_notes_beside_the_clips_are_not_taken_for_prose(read):
+    notes = "These calls were made up, and each one is a short glide from one pitch to another.\n\n" * 200
+    assert read(zipped(call_folders(2) | {"about.md": notes})).names == ["audio", "label"]
