@@ -63,22 +63,22 @@ class Rival:
             for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # Some machines set them, to BLAS's cost.
                 os.environ.pop(name, None)
             os.environ.update(env)
-            self.pid = self._call(os.getpid)
+            self.pid = self.call(os.getpid)
 
     def load(self, name: str) -> None:
-        self._call(_load, name, self.kind)
+        self.call(_load, name, self.kind)
 
     def train_for(self, seconds: float) -> float:
         """Gives the seconds that a step took."""
-        return self._call(_train_for, seconds)
+        return self.call(_train_for, seconds)
 
     def sgemm_rate(self) -> float:
-        return self._call(_sgemm_rate)
+        return self.call(_sgemm_rate)
 
     def close(self) -> None:
         self._pool.shutdown()
 
-    def _call(self, function: Callable[..., T], *args: Any) -> T:
+    def call(self, function: Callable[..., T], *args: Any) -> T:
         return self._pool.submit(function, *args).result()
 
 
