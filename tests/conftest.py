@@ -5,6 +5,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+from hypothesis.internal.conjecture import providers
 
 from tests.support.client import Client
 from tests.support.server import Server
@@ -66,6 +67,13 @@ def repeatable_draws(monkeypatch):
 def plans_made_anew():
     """Tests patch the planner, which no plan's key can show. Servers keep their plans on disk as usual."""
     with patch("engine.backends.stored.source_digest", lambda: None):
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def repeatable_examples():
+    """Hypothesis draws on the constants of whatever modules are loaded, which depends on the tests' order."""
+    with patch.object(providers, "_get_local_constants", lambda: providers._local_constants):
         yield
 
 

@@ -26,7 +26,7 @@ from app.data.tables.base import (
     capitalised,
 )
 from app.data.tables.cutting import Grid, cut
-from app.data.tables.dialect import Dialect, find_separator, has_open_quote, is_unquoted
+from app.data.tables.dialect import Dialect, cuts_evenly, find_separator, has_open_quote, is_unquoted
 from app.data.tables.text import line_batches, lines_of, resolve_encoding, text_batches
 from app.data.uploads import Upload
 from app.errors import Refusal
@@ -90,6 +90,7 @@ class Delimited(TableFile):
         if self.separator != "\t" and (
             self.options.separator
             or not {"\t", '"'} <= set("".join(start))
+            or cuts_evenly(start, Dialect(self.separator, "double"))
             or find_separator(start, "none") != "\t"
         ):
             return False

@@ -70,6 +70,15 @@ def find_separator(lines: list[str], quoting: str) -> str:
     return NO_SEPARATOR if _is_one_column(cut[best], best) else best
 
 
+def cuts_evenly(lines: list[str], dialect: Dialect) -> bool:
+    """Returns whether all the lines are sound rows of one width, and more than one cell and one row."""
+    try:
+        widths = [len(row) for row in dialect.reader([lines]) if any(row)]
+    except csv.Error:
+        return False
+    return len(widths) > 1 and min(widths) == max(widths) > 1
+
+
 def has_open_quote(lines: list[str]) -> bool:
     """Returns whether a cell between tabs starts with a quote, and is not one quoted whole."""
     text = "".join(lines)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.data.dataset import Column, Dataset
@@ -72,6 +72,7 @@ def targets(found, samples, epoch=0):
 
 
 @pytest.mark.parametrize("units", TOKENIZERS)
+@settings(derandomize=True, database=None, deadline=None)
 @given(st.text())
 def test_tokens_give_any_text_back(units, text):
     tokenizer, text = TOKENIZERS[units], f"  The cat\r\n\tZoë{text} CAFÉ \n\n"

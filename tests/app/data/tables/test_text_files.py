@@ -5,7 +5,7 @@ import random
 import unicodedata
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from app.errors import Refusal
@@ -167,8 +167,10 @@ labels = st.text("ab ,;|\t\"'\né字", min_size=1, max_size=6).map(str.strip).fi
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], deadline=None, derandomize=True)
 @given(st.lists(st.tuples(labels, st.integers(-999, 999)), min_size=1, max_size=8), st.sampled_from(",;\t|"))
+@example([("b\t b", -761), ("a;\t '", -219)], ";")
 def test_what_a_csv_writer_writes_is_read_back(read, rows, separator):
     text = as_csv([("label", "count"), *rows], separator, lineterminator="\r\n")
-    # Where the cells have tabs, the file may as well be unquoted rows between tabs, below a title.
-    told = {"separator": separator, "quoting": "double"} if any("\t" in label for label, _ in rows) else {}
+    # A cell with a tab and a line end may as well be two rows with stray quotes.
+    is_ambiguous = separator == "\t" and any({"\t", "\n"} <= set(label) for label, _ in rows)
+    told = {"quoting": "double"} if is_ambiguous else {}
     assert cells(read(text, **told)) == [{"label": label, "count": count} for label, count in rows]
