@@ -21,7 +21,8 @@ _TRAINS = {
     "last_layers": "All but the first stage of {} trains",
     "frozen": "{} is frozen",
 }
-_LR, _NEW_LR = 1e-3, 4e-3
+_LR, _NEW_LR = 5e-4, 4e-3
+_PYRAMID_CHANNELS = 128
 _SHARE_OF_EPOCHS = 0.5  # of those that training from scratch takes
 
 
@@ -45,6 +46,11 @@ def on_backbone(scratch: JobDraft, backbone: Backbone, tuning: Tuning) -> JobDra
             break
         if each["name"].startswith(("conv", "bn", "layer")):
             each["frozen"] = True
+    # A batch of a few large images gives worse statistics than the backbone's own.
+    for each in (*stages, *(inner for block in graph["blocks"].values() for inner in block["layers"])):
+        if each["type"] == "BatchNorm2d":
+            each["frozen"] = True
+    own["args"]["pyramid"] = _PYRAMID_CHANNELS
     del own["args"]["width"], own["blocks"]["Halve"]
     own |= {"layers": stages + new, "blocks": graph["blocks"] | own["blocks"]}
     draft.template = backbone.name

@@ -62,7 +62,7 @@ class DetectionLoss(Loss):
     of boxes and images.
     """
 
-    box_weight: Annotated[float, About("How much the boxes' fit counts beside their scores.", above=0)] = 5.0
+    box_weight: Annotated[float, About("How much the boxes' fit counts beside their scores.", above=0)] = 3.0
 
     def __call__(self, output: Tensor, target: Tensor) -> Tensor:
         return self.of_share(output, target, target)

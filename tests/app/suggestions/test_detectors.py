@@ -41,9 +41,9 @@ def test_smaller_objects_get_larger_images_of_the_same_proportions(size, side, r
 @pytest.mark.parametrize(
     ("backbone", "tuning", "frozen"),
     [
-        ("resnet18.a1_in1k", None, {"conv1", "bn1", "layer1"}),
+        ("resnet18.a1_in1k", None, {"conv1", "layer1"}),
         ("resnet18.a1_in1k", "whole", set()),
-        ("resnet50.a1_in1k", "frozen", {"conv1", "bn1", "layer1", "layer2", "layer3", "layer4"}),
+        ("resnet50.a1_in1k", "frozen", {"conv1", "layer1", "layer2", "layer3", "layer4"}),
     ],
 )
 def test_a_detector_has_all_of_its_backbone_s_tensors_but_the_head(backbone, tuning, frozen):
@@ -52,7 +52,9 @@ def test_a_detector_has_all_of_its_backbone_s_tensors_but_the_head(backbone, tun
     report = network.check_states({name: state.shape for name, state in pretrained.named_states().items()})
     assert (sorted(report.unused), list(report.misshapen)) == (["fc.bias", "fc.weight"], [])
     assert {name.partition(".")[0] for name in report.missing} == made.job["param_groups"].keys()
-    assert {name.partition(".")[0] for name in frozen_names(network, [])} == frozen
+    names, states = frozen_names(network, []), network.named_states()
+    assert {name.partition(".")[0] for name in names if states[name].ndim == 4} == frozen
+    assert names >= {name for name in report.loaded if states[name].ndim < 4}
     assert made.job["init_from"] == {"checkpoint": 1, "strict": False}
 
 

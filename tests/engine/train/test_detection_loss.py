@@ -29,7 +29,7 @@ TARGETS = np.array(
 )
 OUTPUTS = np.random.default_rng(0).normal(size=(3, 6, 5, 7)).astype(np.float32)
 OUTPUTS[:, :2] = OUTPUTS[:, :2] * 2 + 3
-LOSS = make_loss({"type": "DetectionLoss", "box_weight": 3})
+LOSS = make_loss({"type": "DetectionLoss", "box_weight": 2})
 
 
 def iou_and_giou(boxes, box):
@@ -66,7 +66,7 @@ def torch_image_loss(output, target):
             misfit = torch.where(wins, (1 - giou) * rank / rank.sum(), misfit)
     focal = torch.nn.functional.binary_cross_entropy_with_logits(logits - 4.6, scores, reduction="none")
     focal = focal * ((logits - 4.6).sigmoid() - scores) ** 2
-    return focal[(best > 0) | ~in_crowd].sum() + 3 * misfit.sum()
+    return focal[(best > 0) | ~in_crowd].sum() + 2 * misfit.sum()
 
 
 def test_the_loss_and_its_gradient_agree_with_pytorch(backend):
