@@ -64,6 +64,8 @@ class DetectionLoss(Loss):
 
     box_weight: Annotated[float, About("How much the boxes' fit counts beside their scores.", above=0)] = 3.0
 
+    is_costly = True
+
     def __call__(self, output: Tensor, target: Tensor) -> Tensor:
         return self.of_share(output, target, target)
 

@@ -4,12 +4,12 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from engine import ops
-from engine.backends.numpy import NumpyBackend
+from engine.backends import open_backend
 from engine.core.graph import Graph
 from engine.core.op import Spec
 from engine.core.plan_cache import SharedPlans
@@ -28,6 +28,9 @@ _LOSS_PLANS = SharedPlans(capacity=64)
 
 
 class Loss(Settings, ABC):
+    is_costly: ClassVar[bool] = False
+    """Tells whether it is far more work than its output's size, so that measuring it is worth compiling."""
+
     @abstractmethod
     def __call__(self, output: Tensor, target: Tensor) -> Tensor:
         """Returns the mean loss over a batch."""
@@ -56,11 +59,19 @@ class LossMeter:
 
     def __init__(self, loss: Loss) -> None:
         self._loss = loss
-        session = Session(NumpyBackend(), _LOSS_PLANS)
+        session = Session(open_backend("cpu" if loss.is_costly else "numpy", threads=1), _LOSS_PLANS)
         self._plan = functools.lru_cache(2)(functools.partial(_planned, loss, session))
 
     def __call__(self, outputs: Array, targets: Array) -> float:
         self._loss.check_targets(targets, outputs.shape[1:])
+        if not self._loss.is_costly:
+            return self._measure(outputs, targets)
+        # A row at a time, so that one compiled plan serves any number of rows.
+        rows = [slice(row, row + 1) for row in range(len(outputs))]
+        losses = [self._measure(outputs[row], targets[row]) for row in rows]
+        return float(np.average(losses, weights=[self._loss.divisor(targets[row]) for row in rows]))
+
+    def _measure(self, outputs: Array, targets: Array) -> float:
         compiled, feeds = self._plan(Spec(outputs.shape, outputs.dtype), Spec(targets.shape, targets.dtype))
         return float(compiled.run(dict(zip(feeds, (outputs, targets), strict=True)))[0])
 

@@ -79,13 +79,15 @@ def test_the_loss_and_its_gradient_agree_with_pytorch(backend):
 
 
 def test_the_losses_of_a_batch_s_parts_make_up_the_whole():
-    rows, whole = [slice(row, row + 1) for row in range(3)], LossMeter(LOSS)(OUTPUTS, TARGETS)
+    rows, whole = (
+        [slice(row, row + 1) for row in range(3)],
+        LOSS(*map(ops.constant, (OUTPUTS, TARGETS))).numpy(),
+    )
     shares = [
         LOSS.of_share(*map(ops.constant, (OUTPUTS[row], TARGETS[row], TARGETS))).numpy() for row in rows
     ]
-    alone = [LossMeter(LOSS)(OUTPUTS[row], TARGETS[row]) for row in rows]
     assert np.mean(shares) == pytest.approx(whole)
-    assert np.average(alone, weights=[LOSS.divisor(TARGETS[row]) for row in rows]) == pytest.approx(whole)
+    assert LossMeter(LOSS)(OUTPUTS, TARGETS) == pytest.approx(whole)
 
 
 def moved(backend, config, box, rows=12, height=60, width=90):
