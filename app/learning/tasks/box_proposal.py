@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 STRIDE, SIDE_MULTIPLE = 8, 32
 """The template has a cell for so many pixels, and its coarsest stage one for so many."""
 
-_SMALL_QUANTILE, _SMALL_SIDE = 0.05, 2 * STRIDE
+_SMALL_QUANTILE, _SMALL_SIDE = 0.05, 2.5 * STRIDE
 # These are sides of squares with the image's area.
 _USUAL_SIDE, _MIN_SIDE = 192, 96
 _MAX_SIDE = 512
@@ -32,7 +32,7 @@ def propose_detector(draft: "JobDraft", columns: list[Column], boxes: Column) ->
     draft.use("detector", reason, lr=4e-3, steps=1600, epochs=range(12, 160), batch=8)
     draft.job["optimizer"] |= {"weight_decay": 0.05}
     draft.job["schedule"] |= {"pct_start": 0.1}
-    draft.job["augmentation"] = {"flip": "horizontal", "scale": 0.25, "shift": 0.1, "colour": 0.2}
+    draft.job["augmentation"] = {"flip": "horizontal", "scale": 0.35, "shift": 0.1, "colour": 0.2}
     draft.assign_inputs({"image": images[:1]}, images, columns)
     own_height, own_width = images[0].shape[-2:]
     own_side = math.sqrt(own_height * own_width)
