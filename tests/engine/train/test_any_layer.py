@@ -113,6 +113,11 @@ def test_a_named_function_has_a_weight():
         (lambda output, target: ops.sum(ops.argmax(output, 1)), "must return a float, but returned int64"),
         (lambda output, target: ops.mean(target), "no gradient by the model's output"),
         (lambda output: ops.mean(output), "must take 2 arguments"),
+        (lambda output, target: ops.mean(output if output > target else target), "Use `ops.where`"),
+        (
+            lambda output, target: ops.mean(ops.sum(output, 1, keepdims=True) - ops.sum(target, 1)),
+            "pairs each row's output with every row's target",
+        ),
         ("MSELoss", "must be a function of ops"),
         ({"y": quartic}, "a loss and its weight"),
     ],
@@ -120,6 +125,16 @@ def test_a_named_function_has_a_weight():
 def test_a_wrong_loss_is_refused(loss, message):
     with pytest.raises(EngineError, match=message):
         trainer_of(Pair(), loss).advance(1)
+
+
+def test_a_loss_may_choose_with_where_and_compare_rows():
+    def ranking(output, target):
+        scores, truth = ops.sum(output, 1), ops.sum(target, 1)
+        margins = scores.reshape((-1, 1)) - scores
+        return ops.mean(ops.where(truth.reshape((-1, 1)) > truth, ops.softplus(-margins), 0))
+
+    trainer = trainer_of(seeded_pair(), ranking)
+    assert trainer.advance(1).loss > trainer.advance(1).loss
 
 
 def test_wrong_examples_and_models_are_refused():
