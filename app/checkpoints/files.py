@@ -26,7 +26,7 @@ from app.store.tables import BACKBONE, INIT_REPORT, CheckpointRow, Part
 from engine.document import setup
 from engine.document.signature import ModelSignature
 from engine.formats import StreamedTensor, TensorFile, open_weights, write_npz, write_safetensors
-from engine.layers.ensemble import Ensemble, count_members
+from engine.layers.ensemble import Ensemble, count_members, of_all_members
 from engine.layers.layer import Layer
 from engine.layers.lora import lacks_only_adapters
 from engine.layers.state import LoadReport, draw_afresh
@@ -83,9 +83,9 @@ def upload(
     network = recipe.ensemble(model.graph)
     check_weights(network)
     if not report.exact:
-        _check_partial(report, file, strict and not lacks_only_adapters(network, report))
-        states = network.named_states()
-        draw_afresh({name: states[name] for name in (*report.missing, *report.misshapen)}, seed=0)
+        is_enough = lacks_only_adapters(network, report) or _lacks_only_the_loss(network, report)
+        _check_partial(report, file, strict and not is_enough)
+        _draw_the_rest(network, report)
     if found := load_metadata(file.metadata):  # Its lineage holds, even if its preprocessing does not.
         recipe = replace(recipe, lineage=found.recipe.lineage)
     with _written(store, file, network, set(report.loaded)) as lease:
@@ -93,6 +93,17 @@ def upload(
             INIT_REPORT: init_report_of(report)
         }
         return store.checkpoints.add(model, noted, lease, name, move)
+
+
+def _lacks_only_the_loss(ensemble: Ensemble, report: LoadReport) -> bool:
+    """Returns whether just the tensors of the loss's own layers are missing, as in a PyTorch download."""
+    own = of_all_members([dict.fromkeys(each.loss_states) for each in ensemble.networks])
+    return bool(report.missing) and not (report.unused or report.misshapen or report.missing - own.keys())
+
+
+def _draw_the_rest(network: Layer, report: LoadReport) -> None:
+    states = network.named_states()
+    draw_afresh({name: states[name] for name in (*report.missing, *report.misshapen)}, seed=0)
 
 
 def init_report_of(report: LoadReport) -> dict[str, list[str]]:
@@ -124,8 +135,15 @@ def import_model(store: Store, path: Path) -> tuple[SavedModel, CheckpointRow]:
     ensemble = found.recipe.ensemble(found.graph)
     if not found.recipe.suits(ensemble.networks[0]):
         raise Refusal(DAMAGED)
-    with stored(store, file, ensemble) as lease:
-        recipe = _with_known_lineage(store, found.recipe, lease, file.shapes)
+    writing: AbstractContextManager[Lease]
+    if _lacks_only_the_loss(ensemble, report := ensemble.check_states(file.shapes)):
+        check_weights(ensemble)
+        _draw_the_rest(ensemble, report)
+        writing, notes = _written(store, file, ensemble, file.shapes), {INIT_REPORT: init_report_of(report)}
+    else:
+        writing, notes = stored(store, file, ensemble), {}
+    with writing as lease:
+        recipe = _with_known_lineage(store, found.recipe, lease, file.shapes) | notes
         return store.checkpoints.add_with_model(found.name, found.graph, recipe, lease)
 
 

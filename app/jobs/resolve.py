@@ -134,7 +134,7 @@ def resolve(
     rows = max(example_count(preprocessing, fitted.training, own) for own in by_member)
     freeze = explicit_patterns(network, asked.freeze)
     check_trainable(network, recipe.objective, rows=rows, batch_size=asked.batch_size, freeze=freeze)
-    check_terms(network, asked, preprocessing)
+    check_terms(network, asked, preprocessing, losses)
     check_shares(network, min(rows, asked.batch_size), asked.replicas, asked.micro_batches)
     steps_per_epoch = math.ceil(rows / asked.batch_size)
     controls = resolve_controls(asked, steps_per_epoch)

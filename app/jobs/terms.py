@@ -10,7 +10,7 @@ from app.learning.preprocessing import Preprocessing
 from engine.document.args import ARG_NAME
 from engine.document.loss_branch import entries_of
 from engine.document.syntax import read_document
-from engine.layers.loss import ContrastiveLoss, LossTerm
+from engine.layers.loss import ContrastiveLoss, LossTerm, StopGradient
 from engine.layers.network import Network
 
 Scores = dict[str, float]
@@ -28,7 +28,12 @@ def with_term_monitors(
     return list(dict.fromkeys([*monitors, *(f"val_{curve_name(name)}" for name in parts)]))
 
 
-def check_terms(network: Network, settings: JobSettings, preprocessing: Preprocessing) -> None:
+def check_terms(
+    network: Network,
+    settings: JobSettings,
+    preprocessing: Preprocessing,
+    losses: Mapping[str, Mapping[str, Any]],
+) -> None:
     """Refuses a job with no loss left, or with a contrastive one for which no two rows are alike."""
     if settings.loss_weight != 1 and not network.terms:
         raise Refusal(
@@ -37,6 +42,12 @@ def check_terms(network: Network, settings: JobSettings, preprocessing: Preproce
         )
     if not settings.loss_weight and not any(network.terms.values()):
         raise Refusal("`loss_weight` and the weight of every term are 0, so nothing would be learnt.")
+    for name, loss in losses.items():
+        if not settings.loss_weight and (loss.get("weight") or loss.get("pos_weight")):
+            raise Refusal(
+                f"The classes of `{name}` have weights in the task's loss, but `loss_weight` is 0, so those "
+                "would only skew the probabilities. Do not balance or weigh the classes, unless in a term."
+            )
     for name, links in network.loss_wiring.items():
         if isinstance(network.children[name], ContrastiveLoss):
             output = network.target_inputs.get(links[1].layer)
@@ -48,17 +59,24 @@ def check_terms(network: Network, settings: JobSettings, preprocessing: Preproce
 
 
 def term_warnings(network: Network, settings: JobSettings, preprocessing: Preprocessing) -> list[str]:
-    """Returns a warning for each output that a job on terms alone does not train."""
+    """Returns the warnings of a job on terms alone: outputs that none trains, and a monitor of the task."""
     if settings.loss_weight:
         return []
     read = {name for name, weight in network.terms.items() if weight}
     for name, links in reversed((network.wiring | network.loss_wiring).items()):
-        read |= {link.layer for link in links if name in read}
-    return [
-        f"`loss_weight` is 0 and no term reads `{link}`, so its predictions and scores will mean nothing."
+        if name in read and not isinstance(network.children[name], StopGradient):
+            read |= {link.layer for link in links}
+    warnings = [
+        f"`loss_weight` is 0 and no term trains `{link}`, so its predictions and scores will mean nothing."
         for link in network.outputs
         if str(link) in preprocessing.targets and link.layer not in read
     ]
+    if settings.monitor.removeprefix("val_") not in ("loss", *map(curve_name, network.terms)):
+        warnings.append(
+            f"`loss_weight` is 0, but `{settings.monitor}` picks the best checkpoint. "
+            "To pick it by your own loss, set `monitor` to `val_loss`."
+        )
+    return warnings
 
 
 def check_searched_weights(graph: Any, paths: Collection[str], monitor: str) -> None:

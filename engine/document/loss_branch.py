@@ -50,6 +50,13 @@ def mark_loss_branch(definition: Definition, blocks: Container[str]) -> None:
         branch |= later
     for name in branch:
         definition.entries[name].for_loss = True
+    for entry in definition.entries.values():
+        if entry.share in branch and not entry.for_loss:
+            message = (
+                f"`{entry.name}` predicts, so it cannot take its weights from `{entry.share}`, which only "
+                f"the loss needs. Let `{entry.share}` share those of `{entry.name}` instead."
+            )
+            definition.complain(entry, "bad_share", message)
 
 
 def _leak(entry: Entry, end: str) -> str:

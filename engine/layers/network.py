@@ -85,6 +85,12 @@ class Network(Layer):
         }
 
     @property
+    def loss_states(self) -> set[str]:
+        """Returns the names of the tensors that only the loss needs."""
+        needed = {state for name in self.wiring for state in self.children[name].named_states().values()}
+        return {name for name, state in self.named_states().items() if state not in needed}
+
+    @property
     def embedding_outputs(self) -> list[str]:
         return [name for name, child in self.children.items() if isinstance(child, EmbeddingOutput)]
 

@@ -1,7 +1,7 @@
 """Runs the resumable training loop. A step gathers its own batch, so many run in one call to the backend."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -44,11 +44,20 @@ from engine.train.weight_update import Averaging, Clipping, Updater
 
 PROBED_ROWS = 64
 
+_LOWER_THE_RATE = "Try a lower learning rate, and check the data for huge or missing values."
+
 
 class Diverged(EngineError):
-    def __init__(self, what: str, epoch: int) -> None:
-        advice = "Try a lower learning rate, and check the data for huge or missing values."
+    def __init__(self, what: str, epoch: int, advice: str = _LOWER_THE_RATE) -> None:
         super().__init__(f"Training diverged in epoch {epoch}: {what} no longer finite. {advice}")
+
+
+def check_finite_terms(parts: Mapping[str, float], terms: Collection[str], epoch: int) -> None:
+    """Names a term that is not finite, unless no part of the loss is, when the weights are to blame."""
+    broken = [name for name in terms if not math.isfinite(parts[name])]
+    if broken and any(map(math.isfinite, parts.values())):
+        advice = "Check that its layers take no Log or Sqrt of a value below 0, and do not divide by 0."
+        raise Diverged(f"the term `{broken[0]}` is", epoch, advice)
 
 
 @dataclass(frozen=True)
@@ -216,11 +225,12 @@ class Trainer:
 
         def wait() -> Progress:
             loss, accuracy = (float(total()[0]) / seen for total in totals)
+            parts = {name: float(total()[0]) / seen for name, total in part_sums.items()}
+            check_finite_terms(parts, self.network.terms, epoch + 1)
             if not math.isfinite(loss):
                 raise Diverged("the loss is", epoch + 1)
             losses = np.concatenate([ring()[places] for ring, places in logs])
             rows = seen - seen_before
-            parts = {name: float(total()[0]) / seen for name, total in part_sums.items()}
             return Progress(
                 step, rows, loss, accuracy if graph.has_accuracy else None, rate, finished, losses, parts
             )

@@ -20,6 +20,7 @@ def test_a_loss_is_drawn_and_trained_on_alone(bench, api):
     bench.add_layer("LossTerm")
     bench.type("Weight", "2\n")
     expect(bench.shape("lossterm1")).to_have_text("1")
+    expect(bench.button("Add to the outputs")).to_have_count(0)
     bench.tab("Train").click()
     bench.unfold("Loss")
     bench.type("Weight of the task\u2019s loss", "0\t")

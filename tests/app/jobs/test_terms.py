@@ -9,14 +9,17 @@ import onnxruntime
 import pytest
 
 from tests.app.exporting.outsider import outsider
-from tests.engine.support.drawn_losses import PENALTY, PINBALL
+from tests.engine.support.drawn_losses import PENALTY, PINBALL, TERM, TRUTH, with_loss
+from tests.engine.support.networks import wired
 from tests.support.client import job_body
-from tests.support.data import assert_within, linear_model, npz
+from tests.support.data import assert_within, layer, linear_model, npz
 from tests.support.learning import TEMPLATES, table, trained
 
 RANDOM = np.random.default_rng(0)
 CLASSES = np.arange(150) // 50
 X = (RANDOM.normal(size=(150, 4)) + 4 * np.eye(3, 4)[CLASSES]).astype(np.float32)
+BORROWING = with_loss(wired("twin", "Linear", ["x"], out_features="$outputs"), TERM)
+BORROWING["layers"][1]["share"] = "twin"
 SMALL = {"width": 8, "dimensions": 3}
 
 
@@ -97,8 +100,10 @@ def test_nothing_after_training_asks_for_the_target(api, contrastive, tmp_path):
     [
         (linear_model(), "y", {"loss_weight": 0}, "Add a LossTerm"),
         (PENALTY, "y", {"loss_weight": 0, "args": {"weight": 0}}, "nothing would be learnt"),
+        (PENALTY, "y", {"loss_weight": 0, "loss": {"weight": "balanced"}}, "skew the probabilities"),
         (TEMPLATES["contrastive"], "amount", {}, "Choose a target that has classes"),
         (TEMPLATES["contrastive"], "y", {"micro_batches": 2}, "cannot run in parts"),
+        (BORROWING, "amount", {}, "Let `twin` share those of `head` instead"),
         (PINBALL | {"outputs": ["error"]}, "amount", {}, "The output `error` depends on `truth`"),
     ],
 )
@@ -110,7 +115,7 @@ def test_an_output_that_no_term_trains_is_warned_of(api, dataset):
     model, settings = api.model(TEMPLATES["contrastive"]), {"args": SMALL, "loss_weight": 0, "epochs": 6}
     job = api.train(model, dataset, "y", {"validation": 0}, **settings)
     assert "divergence" not in {each["code"] for each in api.get(f"/jobs/{job['id']}/health")["findings"]}
-    assert any("no term reads `head`" in each for each in job["warnings"])
+    assert any("no term trains `head`" in each for each in job["warnings"])
 
 
 def test_weights_are_searched_by_a_score_that_they_do_not_define(api, dataset):
@@ -121,3 +126,30 @@ def test_weights_are_searched_by_a_score_that_they_do_not_define(api, dataset):
         assert f"`{path}` changes what `val_loss` means" in api.refusal("POST", "/sweeps", asked)
     sweep = api.swept(api.sweep(job | {"monitor": "val_accuracy"}, space, 2, sampler="grid"))
     assert len(api.trials(sweep)) == 2
+
+
+@pytest.mark.parametrize("folds", [None, 2])
+def test_the_pytorch_weights_import_without_those_that_only_the_loss_has(api, dataset, folds):
+    graph = with_loss(layer("critic", "Linear", out_features=2), layer("size", "Abs"), TERM)
+    job = api.train(api.model(graph), dataset, "y", {"exclude": ["amount"]}, epochs=1, folds=folds)
+    ref, rows = job["last_checkpoint_id"], [{"x": X[0].tolist()}]
+    weights = zipfile.ZipFile(io.BytesIO(api.download(ref, format="pytorch"))).read("model.safetensors")
+    files = {"file": ("model.safetensors", weights)}
+    imported = api.create("/models/import", files=files)["checkpoint"]
+    uploaded = api.create("/checkpoints", files=files, data={"model_id": job["model_id"]})
+    for each in (imported, uploaded):
+        assert {name.split(".")[-2] for name in each["init_report"]["missing"]} == {"critic"}
+        assert api.predict(each["id"], rows=rows)["predictions"] == api.predict(ref, rows=rows)["predictions"]
+
+
+def test_a_term_that_is_not_finite_is_named(api, dataset):
+    graph = with_loss(TRUTH, wired("error", "Subtract", ["truth", "head"]), layer("log", "Log"), TERM)
+    job = api.submit(api.model(graph), dataset, "amount", {"validation": 0}, args={"weight": 0}, epochs=1)
+    assert "the term `own` is no longer finite. Check that its layers" in api.finish(job, "failed")["error"]
+
+
+def test_a_stop_gradient_and_a_monitor_of_the_task_are_warned_of(api, dataset):
+    graph = with_loss(layer("stop", "StopGradient"), layer("size", "Abs"), TERM)
+    job = api.train(api.model(graph), dataset, "amount", loss_weight=0, epochs=1, monitor="val_rmse")
+    assert any("`val_rmse` picks the best checkpoint" in each for each in job["warnings"])
+    assert any("no term trains `head`" in each for each in job["warnings"])

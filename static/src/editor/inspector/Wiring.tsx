@@ -6,6 +6,7 @@
 import { Button, Group, Select, type SelectProps } from "@mantine/core";
 import { IconArrowsExchange } from "@tabler/icons-react";
 import { downstreamOf, inputsOf, type Layer, outputsOf, parseReference } from "../../document/graph";
+import { isLossType } from "../../document/loss";
 import { titleOf } from "../../shell/format";
 import { steady } from "../../shell/steady";
 import { outputsToChoose, toggleOutput } from "../actions/linking";
@@ -111,7 +112,8 @@ export function OutputButtons({ layer }: { layer: Layer }) {
   const { body, block } = useScope();
   const outputs = outputsOf(body);
   const others = outputs.filter((output) => parseReference(output).source !== layer.name);
-  if (others.length === 0) return null;
+  const canBeOutput = !isLossType(layer.type) || others.length < outputs.length;
+  if (others.length === 0 || !canBeOutput) return null;
   return (
     <Group gap="xs">
       <Button
