@@ -31,6 +31,11 @@ _MAX_RATIO_TERM = 1000  # The filter of a resampler grows with the terms of its 
 _FILTER_REACH = 10  # of `resample_poly`, in samples of the lower rate
 _MIN_UNREAD_BYTES, _MAX_UNREAD_SHARE = 4096, 0.05
 _BYTES_BETWEEN_RELEASES = 1 << 24
+_READ_IN_PART = {
+    "MP3": "an MP3 whose header does not give its whole length",
+    "OGG": "an OGG file of several streams, of which only the first can be read",
+}
+_ID3_HEADER, _MAX_TAGS, _MAX_PADDING = 10, 4, 1 << 16
 
 
 class AudioInfo(NamedTuple):
@@ -60,11 +65,12 @@ class Clip(NamedTuple):
         """Gives the clip as a `SoundFile`, and turns what goes wrong with that into a refusal."""
         import soundfile  # Only an export that takes sound needs it.
 
-        self.file.seek(0)
         try:
-            sound = soundfile.SoundFile(self.file)
+            sound = soundfile.SoundFile(_without_tags(self.file))
         except soundfile.LibsndfileError as error:
-            raise Refusal(f"{self.where} is not a WAV, FLAC, OGG or MP3 file that can be read.") from error
+            raise Refusal(
+                f"{self.where} is not a WAV, FLAC, OGG or MP3 file that can be read. Convert it to one."
+            ) from error
         # Otherwise soundfile seeks after each block, which garbles MP3 and fails on a stream of no length.
         sound.seekable = lambda: False
         try:
@@ -105,10 +111,8 @@ class Clip(NamedTuple):
                         AUDIO_SECONDS.passed(f"The length of {self.where} is", "Cut it into parts.")
                     )
                 is_silent = is_silent and not block.sum(axis=1).any()
-            if sound.format == "MP3" and self._has_unread_sound():
-                raise Refusal(
-                    f"{self.where} is an MP3 whose header does not give its whole length. Save it again."
-                )
+            if sound.format in _READ_IN_PART and self._has_unread_sound():
+                raise Refusal(f"{self.where} is {_READ_IN_PART[sound.format]}. Save it again.")
             if not samples:
                 raise Refusal(f"{self.where} is empty: it holds no sound.")
             return AudioInfo(samples, rate, sound.channels), is_silent
@@ -130,6 +134,38 @@ def durations(column: Column, rows: Rows) -> NDArray[np.float64]:
     """Returns the seconds of each row's clip, or 0 where it is missing."""
     assert column.audio_info is not None
     return np.asarray(column.audio_info[rows, 0] / np.maximum(column.audio_info[rows, 1], 1))
+
+
+def _without_tags(file: IO[bytes]) -> Any:
+    """Returns the file past its ID3 tags. libsndfile finds no MP3 behind padding or a second tag."""
+    start = file.seek(0)
+    for _ in range(_MAX_TAGS):
+        if not (header := file.read(_ID3_HEADER)).startswith(b"ID3"):
+            break
+        size = sum(byte << 7 * place for place, byte in enumerate(reversed(header[6:])))
+        start = file.seek(start + _ID3_HEADER + size)
+        padding = file.read(_MAX_PADDING)
+        start = file.seek(start + len(padding) - len(padding.lstrip(b"\0")))
+    # Only a frame of MP3 starts with this byte. Whatever else follows a tag is left to libsndfile.
+    file.seek(start)
+    start = start if file.read(1) == b"\xff" else 0
+    file.seek(start)
+    return _Tail(file, start) if start else file
+
+
+class _Tail:
+    """Reads a file as if it began at `start`."""
+
+    def __init__(self, file: IO[bytes], start: int) -> None:
+        self._file, self._start, self.read = file, start, file.read
+
+    def tell(self) -> int:
+        return self._file.tell() - self._start
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return (
+            self._file.seek(offset + self._start if whence == io.SEEK_SET else offset, whence) - self._start
+        )
 
 
 class _MappedFile(io.RawIOBase):

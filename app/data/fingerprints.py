@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.data.boxes import CLASS, every_box
-from app.data.dataset import Column, Dataset
+from app.data.dataset import FILE_TYPES, Column, Dataset
 from app.data.scanning import release_pages, row_chunks, seeded_rows
 from app.data.spelling import NUMBER, class_key, to_number
 
@@ -32,6 +32,16 @@ def row_keys(columns: Sequence[Column]) -> Keys:
     for column in columns:
         keys = combine_keys(keys, cell_keys(column))
     return keys
+
+
+def identifying_columns(inputs: Sequence[Column]) -> list[Column]:
+    """Returns the inputs in which two rows must be equal to be copies.
+
+    A table often has a row for each rater or event of a clip, and a network knows the clip again in all.
+    """
+    if any(each.type == "audio" and not each.missing_count for each in inputs):
+        return [each for each in inputs if each.type in FILE_TYPES]
+    return list(inputs)
 
 
 def cell_keys(column: Column) -> Keys:

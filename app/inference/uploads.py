@@ -51,7 +51,8 @@ def read_uploads(files: Files, reader: InputReader) -> ParsedUploads:
         # A detector is asked about each image once, and not for each row of a table of its boxes.
         finds_boxes = any(target.boxed_column for target in reader.preprocessing.targets.values())
         search = BoxSearch.of(options) if finds_boxes else BOX_FILES
-        contents = classify_uploads(files.uploads, unpacker, search._replace(is_import=False))
+        wanted = {cell.type for cell in reader.preprocessing.cells()}
+        contents = classify_uploads(files.uploads, unpacker, search._replace(is_import=False), wanted=wanted)
         if len(contents.tables) > 1:
             raise Refusal("Predict one table at a time.")
         table = next(iter(contents.tables.values()), None)

@@ -75,16 +75,19 @@ class LongClips:
         pooled, listed = {name: np.array(each) for name, each in results.items()}, list[Arrays]()
         targets, windowed = self._preprocessing.targets, np.full(len(self._samples), None)
         for window, found in self._run_windows(examples, run):
-            layout, weight = window.layout, window.layout.weights[window.place]
+            sample, weights = window.sample, window.layout.weights
             for name, values in found.items():
-                if weight and name in targets and targets[name].holds_if_any_window:
-                    pooled[name][window.sample] = np.maximum(pooled[name][window.sample], values)
-                elif weight and values.dtype.kind == "f":
-                    pooled[name][window.sample] += weight * (values - results[name][window.sample])
-            if self._lists_windows:
-                listed.append({name: found[name].copy() for name in targets})
-                if len(listed) == len(layout.starts):
-                    windowed[window.sample], listed = self._windowed(window, listed), []
+                if weights[window.place] and name not in targets and values.dtype.kind == "f":
+                    pooled[name][sample] += weights[window.place] * (values - results[name][sample])
+            listed.append({name: found[name].copy() for name in targets if name in found})
+            if window.place == (places := self._places(window.layout))[-1]:
+                outputs = {name: np.array([each[name] for each in listed]) for name in listed[0]}
+                counts = weights[places] > 0
+                for name, values in outputs.items():
+                    pooled[name][sample] = targets[name].pool_windows(values[counts], weights[weights > 0])
+                if self._lists_windows:
+                    windowed[sample] = self._windowed(window, outputs)
+                listed = []
         return pooled | {WINDOWS: windowed} if self._lists_windows else pooled
 
     def _run_windows(
@@ -105,10 +108,14 @@ class LongClips:
         for sample, row in zip(self._long.tolist(), self._samples.rows[self._long].tolist(), strict=True):
             with self._feature.spectrogram(self._column, row) as spectrogram:
                 layout = spectrogram.layout
-                for place in np.flatnonzero((layout.weights > 0) | self._lists_windows).tolist():
+                for place in self._places(layout).tolist():
                     yield _Window(sample, layout, place, spectrogram.window(place))
 
-    def _windowed(self, window: _Window, outputs: list[Arrays]) -> Windowed:
+    def _places(self, layout: WindowLayout) -> Rows:
+        """Returns the places of the windows that are run."""
+        return np.flatnonzero((layout.weights > 0) | self._lists_windows)
+
+    def _windowed(self, window: _Window, outputs: dict[str, NDArray[Any]]) -> Windowed:
         feature, layout = self._feature, window.layout
         frames = layout.starts[:, np.newaxis] + [0, feature.frames]
         duration = durations(self._column, self._samples.rows[[window.sample]])[0]
@@ -117,4 +124,4 @@ class LongClips:
             {"start": start, "end": end, "weight": weight}
             for (start, end), weight in zip(seconds, layout.weights.tolist(), strict=True)
         ]
-        return Windowed(spans, {name: np.array([each[name] for each in outputs]) for name in outputs[0]})
+        return Windowed(spans, outputs)

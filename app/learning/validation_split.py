@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from app.data.dataset import Column, Rows
-from app.data.fingerprints import Keys, cell_keys, distinct, isin, row_keys
+from app.data.fingerprints import Keys, cell_keys, distinct, identifying_columns, isin, row_keys
 from app.errors import Refusal, listing
 from app.learning.fold_assignment import balanced_folds, latest_periods
 from app.learning.labelled_data import LabelledData
@@ -139,7 +139,7 @@ class RowIdentity:
         if timeline := labelled.timeline:
             columns = [*(labelled.dataset[cell.column] for cell in timeline.cells), *targets]
             return cls(columns, "content" if timeline.time else "sequence", row_keys(columns), False)
-        keys = row_keys(inputs)
+        keys = row_keys(inputs := identifying_columns(inputs))
         if not _are_bound_to_recur(inputs, targets, keys, samples.rows):
             return cls(list(inputs), "content", keys, True)
         keys = row_keys([*inputs, *targets])

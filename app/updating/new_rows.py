@@ -59,7 +59,8 @@ class FileRows:
                 if not contents.is_prose:
                     raise Refusal("This dataset is prose, so add files of text to it.")
                 return read_contents(contents, options, unpacker, progress)
-            contents = classify_uploads(self.uploads, unpacker, _box_search(options, parent))
+            wanted = {each.type for each in parent.columns}
+            contents = classify_uploads(self.uploads, unpacker, _box_search(options, parent), wanted=wanted)
             contents.known_void = _void_levels(parent)
             raw = read_contents(contents, _fitted(options, contents, parent), unpacker, progress, raw=True)
         raw = _with_folder_as_label(raw, parent)

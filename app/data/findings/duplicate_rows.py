@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from app.data.dataset import Column, Dataset, Rows
-from app.data.fingerprints import Keys, combine_keys, isin
+from app.data.fingerprints import Keys, combine_keys, identifying_columns, isin
 from app.data.scanning import seeded_rows
 
 _MAX_ROWS = 250_000
@@ -18,6 +18,7 @@ _MAX_READ_BYTES = 200 << 20
 def repeated_rows(dataset: Dataset, inputs: Sequence[Column]) -> Iterator[str]:
     if "train" not in dataset.splits or not inputs:
         return
+    inputs = identifying_columns(inputs)
     for split in (split for split in dataset.splits if split != "train"):
         repeats, exact = _repeats(inputs, dataset.span("train"), dataset.span(split))
         if len(repeats):

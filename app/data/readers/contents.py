@@ -1,8 +1,9 @@
 """Sorts what was uploaded into images or sounds, arrays and tables."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from app.data.audio import AUDIO_SUFFIXES
 from app.data.readers.boxes.assembling import BoxFiles
@@ -27,6 +28,7 @@ _AUDIO_START = re.compile(rb"(RIFF|RF64)....WAVE|fLaC[\0\x80]|OggS\0|ID3[\x02-\x
 _ARRAY_START = re.compile(rb"\x93NUMPY|\0\0[\x08\x09\x0b-\x0e][\x01-\x08]")
 _ARCHIVE_SUFFIXES = (".zip", ".npz", ".tar", ".tgz")
 _SYSTEM_FILES = frozenset({"__macosx", "thumbs.db", "desktop.ini"})
+_MAX_SEARCHED_TABLES, _TABLE_START_BYTES = 10, 1 << 14
 
 
 @dataclass
@@ -53,17 +55,21 @@ def classify_uploads(
     unpacker: Unpacker,
     search: BoxSearch = BOX_FILES,
     options: ImportOptions | None = None,
+    wanted: Collection[str] = (),
 ) -> Contents:
-    """Sorts the uploads. Without the `options` of an import, no file is taken for prose."""
-    sorter = _UploadClassifier(unpacker)
+    """Sorts the uploads. Without the `options` of an import, no file is taken for prose.
+
+    `wanted` has the column types of the model or dataset that they are for.
+    """
+    sorter = _UploadClassifier(unpacker, wanted)
     sorter.take_all([Entry.of_upload(upload) for upload in uploads], depth=0)
     prose = sorter.prose(options) if options else None
     return prose or sorter.contents(listing(upload.name for upload in uploads), search)
 
 
 class _UploadClassifier:
-    def __init__(self, unpacker: Unpacker) -> None:
-        self._unpacker = unpacker
+    def __init__(self, unpacker: Unpacker, wanted: Collection[str]) -> None:
+        self._unpacker, self._wanted = unpacker, wanted
         self._images: list[Entry] = []
         self._sounds: list[Entry] = []
         self._arrays: list[Entry] = []
@@ -146,11 +152,23 @@ class _UploadClassifier:
         return Contents(images, arrays, files, optional, [*self._notes(unused), *advice], listed)
 
     def _choose_media(self) -> None:
-        """Keeps the sounds or the images, whichever are more. The others are such as a cover or a jingle."""
-        if len(self._sounds) > len(self._images):
+        """Keeps the sounds or the images. The others are such as a cover or a jingle."""
+        if self._sounds and (not self._images or self._prefers_sounds()):
             self._left_out, self._images = self._images, [replace(x, is_audio=True) for x in self._sounds]
         else:
             self._left_out = self._sounds
+
+    def _prefers_sounds(self) -> bool:
+        """Returns whether sounds are what is wanted, or else what a table names, or else the most."""
+        if ("audio" in self._wanted) != ("image" in self._wanted):
+            return "audio" in self._wanted
+        tables = (each for each in self._others if each.suffix in TABLE_SUFFIXES)
+        starts = b"\n".join(each.read(_TABLE_START_BYTES) for each in islice(tables, _MAX_SEARCHED_TABLES))
+        named = set(re.findall(r"\.\w+", starts.decode("latin-1").lower()))
+        names_sounds, names_images = (
+            any(each.suffix in named for each in files) for files in (self._sounds, self._images)
+        )
+        return names_sounds if names_sounds != names_images else len(self._sounds) >= len(self._images)
 
     def _lists(self) -> SplitLists | None:
         if not self._images or not (files := list(filter(is_named_as_list, self._others))):

@@ -23,6 +23,7 @@ MASK_COLUMN = "mask"
 
 _SAMPLED_ROWS = 5000
 _ENCODED_MASK_WORDS = frozenset({"rle", "encoded"})
+_START_WORDS = frozenset({"start", "begin", "onset", "offset"})
 
 
 class Images(ImageIndex):
@@ -126,6 +127,8 @@ def read_listed(
             f"The table does not name the {counted(len(unlabelled), f'test {noun_for(unlabelled)}')}, "
             "which can be predicted but not scored."
         )
+    if kinds[names[0]] == "audio":
+        notes += _uncut(table, names[0], first)
     if pairing and MASK_COLUMN not in table.names and not named.isdisjoint(pairing.masks):
         cells[MASK_COLUMN] = [pairing.masks.get(cell) if isinstance(cell, Entry) else None for cell in first]
         kinds[MASK_COLUMN] = "mask"
@@ -153,6 +156,18 @@ def read_listed(
         kept.sort(key=lambda row: split_order(splits[row]))
     files = [cell for row in kept if isinstance(cell := first[row], Entry)]
     return dataset if keep_order or len(files) < len(kept) else _with_folders(dataset, files, unlabelled)
+
+
+def _uncut(table: Dataset, name: str, sounds: Sequence[Cell]) -> list[str]:
+    """Returns a warning if the rows seem to mark parts of recordings, since each gets its whole file."""
+    starts = [each for each in table.names if not _START_WORDS.isdisjoint(words_of(each))]
+    files = [each for each in sounds if isinstance(each, Entry)]
+    if not starts or len(set(files)) == len(files):
+        return []
+    return [
+        f"Several rows name one sound in `{name}`, and each gets the whole file: `{starts[0]}` cuts nothing. "
+        "If the rows mark parts of a recording, save each part as a file of its own."
+    ]
 
 
 def _as_written(column: Column) -> list[str]:

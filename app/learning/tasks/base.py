@@ -89,8 +89,6 @@ class Task(ABC):
     """Tells whether its template starts with `layer1` to `layer4`, for which a ResNet's can stand in."""
     continues_text: ClassVar[bool] = False
     """Tells whether the target is the only input too, and each position predicts the token after it."""
-    holds_if_any_window: ClassVar[bool] = False
-    """Tells whether a long clip's outputs are the highest of its windows', and not their mean."""
     aggregates_samples: ClassVar[bool] = False
     """Tells whether `summarize` gives one entry for all its samples together."""
     calibrates: ClassVar[bool] = False
@@ -328,6 +326,10 @@ class Task(ABC):
         return target.score(target.summarize(answers, encoded, samples))
 
     # Predictions
+
+    def pool_windows(self, outputs: Floats, weights: Floats) -> Floats:
+        """Returns a long clip's outputs, given its windows' and their weights, which sum to 1."""
+        return np.tensordot(weights, outputs, 1)
 
     def with_threshold(self, threshold: float) -> Self | None:
         """Returns the target with this threshold, or None if it makes no choice between yes and no."""

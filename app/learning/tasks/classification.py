@@ -142,6 +142,13 @@ class Classification(SingleLabelTask):
             return replace(self, calibration=calibrate_odds(self._margins(logits), truth == self.positive))
         return replace(self, calibration=calibrate_classes(logits, truth))
 
+    def pool_windows(self, outputs: Floats, weights: Floats) -> Floats:
+        """Returns logits of the mean probabilities. Mean logits would be sure where windows disagree."""
+        logits = self.by_class(outputs.astype(np.float64))
+        logs = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+        pooled = np.logaddexp.reduce(logs + np.log(weights)[:, np.newaxis], axis=0)
+        return self._margins(pooled[np.newaxis]) if self.one_logit else np.asarray(pooled)
+
     def uncalibrated(self) -> Self:
         return replace(self, calibration=None)
 

@@ -77,7 +77,6 @@ class Multilabel(LogitsTask):
     baseline = "each label's majority"
     losses = (BINARY_LOSS,)
     takes_threshold = True
-    holds_if_any_window = True
     calibrates = True
     compared_by = "f1"
 
@@ -152,6 +151,9 @@ class Multilabel(LogitsTask):
             if column.type != "category" or any(class_key(label) in _NO for label in column.labels):
                 present &= column.present()
         return present
+
+    def pool_windows(self, outputs: Floats, weights: Floats) -> Floats:
+        return np.asarray(outputs.max(axis=0))
 
     def with_threshold(self, threshold: float) -> Self:
         return replace(self, threshold=threshold, is_balanced=False, follows_weights=False)

@@ -9,6 +9,9 @@ import { formatNumber } from "../shell/format";
 import { taskView } from "../tasks/registry";
 import { formatSeconds, type Stretch, stretchesOf } from "./times";
 
+// A narrower stretch has no room for a letter. Its tooltip and the list name it.
+const MIN_NAMED_SHARE = 0.02;
+
 interface WindowsProps {
   prediction: object;
   signature: Signature;
@@ -34,7 +37,8 @@ export const Windows = memo(({ prediction, signature, isBrief }: WindowsProps) =
           return { start, end, answer: taskView(task).headline?.(own) ?? numbers() };
         }),
     );
-    const share = (seconds: number) => `${(100 * seconds) / (windows.at(-1)?.end ?? 1)}%`;
+    const seconds = windows.at(-1)?.end ?? 1;
+    const share = (part: number) => `${(100 * part) / seconds}%`;
     const name = columns.join(", ") || output;
     return (
       <Fragment key={output}>
@@ -45,7 +49,7 @@ export const Windows = memo(({ prediction, signature, isBrief }: WindowsProps) =
               title={`${placeOf(each)}: ${each.answer}`}
               style={{ left: share(each.start), width: share(each.end - each.start) }}
             >
-              {each.answer}
+              {each.end - each.start >= MIN_NAMED_SHARE * seconds && each.answer}
             </span>
           ))}
         </div>

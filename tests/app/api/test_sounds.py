@@ -6,9 +6,10 @@ import zipfile
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.app.exporting.outsider import outsider
-from tests.support.learning import zipped
+from tests.support.learning import image_file, zipped
 from tests.support.sounds import CALLS, call, call_folders, cell_of, file_of, recording
 
 CONCERT = recording(6, {1: call("rise"), 2.5: call("fall") / 2, 4.5: call("rise", seed=1)}, noise=0.002)
@@ -79,6 +80,32 @@ def test_a_long_recording_is_answered_window_by_window(api, ref):
         return nearest["label"] if nearest["weight"] else None
 
     assert list(map(at, (0.3, 1.125, 2.625, 3.6, 4.625))) == [None, "rise", "fall", None, "rise"]
+
+
+def test_windows_that_disagree_share_the_answer(api, calls):
+    ref = from_suggestion(api, calls, "label", epochs=10, calibrate=False)["last_checkpoint_id"]
+    (answer,) = predicted(api, ref, file_of(CONCERT))
+    weights = [each["weight"] for each in answer["windows"]]
+    np.testing.assert_allclose(shares([answer])[0], weights @ shares(answer["windows"]), atol=1e-5)
+
+
+def test_covers_do_not_hide_the_clips_that_are_predicted_or_added(api, ref, calls):
+    covers = {f"rise/{name}.png": image_file(Image.new("RGB", (4, 4))) for name in ("front", "back")}
+    files = {"file": zipped({"rise/new.wav": file_of(call("rise", seed=80))} | covers)}
+    assert api.request("POST", f"/checkpoints/{ref}/predict", 200, files=files)["files"] == ["rise/new.wav"]
+    grown = api.imported(api.create(f"/datasets/{calls['id']}/append", files=files))
+    assert grown["rows"] == calls["rows"] + 1
+
+
+def test_the_rows_of_one_clip_are_held_out_together(api):
+    files = {f"{n}.wav": file_of(call("flat", seed=n)) for n in range(30)}
+    lines = [f"{name},{rater},{n * 7 % 11 / 2}" for n, name in enumerate(files) for rater in "ABC"]
+    dataset = api.dataset(zipped(files | {"ratings.csv": "\n".join(["clip,rater,score", *lines])}))
+    job = from_suggestion(api, dataset, "score", epochs=1)
+    assert job["data"]["inputs"]["features"] == ["rater"]
+    evaluation = api.evaluated(api.queue_evaluation(job["last_checkpoint_id"], dataset))
+    rows = api.get(f"/evaluations/{evaluation['id']}/rows", limit=100)["items"]
+    assert set(np.unique([each["row"] // 3 for each in rows], return_counts=True)[1]) == {3}
 
 
 def test_validation_evaluation_and_files_score_a_long_clip_as_rows_do(api, job, ref, calls, held_out):

@@ -105,9 +105,10 @@ def test_a_stray_sound_does_not_spoil_a_set_of_images(read):
         (file_of(np.array([0, np.nan]), subtype="FLOAT"), "not numbers"),
         (file_of(recording(3, {}, noise=0.1), form="FLAC")[:20_000], "is a damaged sound file"),
         (2 * file_of(recording(4, {}, noise=0.1), form="MP3"), "does not give its whole length"),
+        (2 * file_of(recording(8, {}, noise=0.1), form="OGG"), "several streams"),
         (file_of(np.zeros(720_000), 100, "FLAC"), "past the limit of 3,600 seconds"),
     ],
-    ids=["no bytes", "no samples", "nan", "cut short", "two in one", "hours"],
+    ids=["no bytes", "no samples", "nan", "cut short", "two in one", "chained", "hours"],
 )
 def test_a_bad_file_is_named_and_can_be_left_out(read, content, cause):
     upload = zipped(call_folders(1) | {"rise/bad.wav": content})
@@ -146,3 +147,28 @@ def test_a_clip_is_drawn_and_played(read, tmp_path):
 def test_notes_beside_the_clips_are_not_taken_for_prose(read):
     notes = "These calls were made up, and each one is a short glide from one pitch to another.\n\n" * 200
     assert read(zipped(call_folders(2) | {"about.md": notes})).names == ["audio", "label"]
+
+
+def test_a_table_or_a_tie_picks_the_sounds_among_their_covers(read):
+    sounds = call_folders(1)
+    covers = {name.replace(".wav", ".png"): COVER for name in sounds}
+    assert read(zipped(sounds | covers)).names == ["audio", "label"]
+    for named, kind, more in ((sounds, "audio", {"logo.png": COVER}), (covers, "image", {})):
+        table = "file,size\n" + "".join(f"{name},1\n" for name in named)
+        assert read(zipped(sounds | covers | more | {"all.csv": table}))["file"].type == kind
+
+
+@pytest.mark.parametrize("between", [bytes(300), b"ID3\3\0\0\0\0\0\2\0\0"], ids=["padding", "a second tag"])
+def test_an_mp3_is_found_behind_its_tags(between):
+    plain = file_of(call("rise"), form="MP3")
+    tagged = b"ID3\3\0\0\0\0\1\2" + b"\xff" * 130 + between + plain
+    clips = [Clip(io.BytesIO(each), "it") for each in (plain, tagged)]
+    assert clips[0].checked() == clips[1].checked()
+    np.testing.assert_array_equal(*(np.concatenate(list(each.mono(8000))) for each in clips))
+
+
+def test_rows_that_mark_parts_of_a_recording_are_warned_of(read):
+    files = {name: file_of(call("flat")) for name in ("a.wav", "b.wav")}
+    parts, clips = (f"file,start_time,kind\na.wav,0,x\n{name},0.1,y\n" for name in files)
+    assert "`start_time` cuts nothing" in read(zipped(files | {"t.csv": parts})).warnings[0]
+    assert not read(zipped(files | {"t.csv": clips})).warnings
