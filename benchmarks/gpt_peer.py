@@ -4,6 +4,7 @@ import functools
 import time
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
@@ -61,8 +62,8 @@ class Gpt(nn.Module):
 class Run:
     def __init__(self, text: str, compiled: bool) -> None:
         torch.set_flush_denormal(True)
-        characters, self.tokens = torch.tensor([*map(ord, text)]).unique(return_inverse=True)
-        self.model = Gpt(len(characters))
+        characters, tokens = np.unique(list(text), return_inverse=True)
+        self.tokens, self.model = torch.from_numpy(tokens), Gpt(len(characters))
         self.optimizer = torch.optim.AdamW(self.model.parameters(), fused=True, **OPTIMIZER)
         self.loss = torch.compile(self.model.loss) if compiled else self.model.loss
 
