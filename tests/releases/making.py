@@ -11,6 +11,7 @@ import typer
 from app import __version__
 from app.store.backup import back_up
 from app.store.folder import DATABASE, DATASETS, EVALUATIONS
+from tests.releases.recipes import keep_recipes
 from tests.releases.surface import kept_text, undocumented
 from tests.support.client import Client
 from tests.support.data import layer
@@ -114,7 +115,7 @@ def main(replace: bool = typer.Option(False, help="Only for a version that has n
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         with Server(folder / "data") as server, Client(server.url) as api:
-            expected = work(api)
+            expected = work(api) | {"answers": keep_recipes(api)}
             members = {"model.json": json.dumps(api.get("/models/1")["graph"])}
             members["checkpoint.safetensors"] = api.download("pets")
             server.stop()

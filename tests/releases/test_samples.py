@@ -52,6 +52,8 @@ def test_a_data_folder_a_document_and_a_checkpoint_file_work_as_they_did(sample)
         assert shapes == {name: list(values.shape) for name, values in weights.items()}
         for ref in ("pets", file["checkpoint"]["id"]):
             assert_covers(api.predict(ref, rows=expected["rows"])["predictions"], expected["predictions"])
+        for each in expected.get("answers", ()):
+            assert_covers(api.post(each["route"], each["body"]), each["reply"], each["route"])
         job = api.finish(api.post("/jobs/1/resume", {"epochs": RESUMED_TO}))
         assert_covers(api.metrics(job), expected["resumed"])
         if "/sweeps/1" in expected["replies"]:
