@@ -4,12 +4,14 @@ import torch
 
 from engine import Graph, ops
 from engine.backends.numpy import NumpyBackend
+from engine.checks.training import build
 from engine.core.session import Session
-from engine.train import make_augmentation, make_loss
-from engine.train.augmentation import Draws, PixelScaling
+from engine.train import Examples, Trainer, make_augmentation, make_loss, make_optimizer
+from engine.train.augmentation import Augmenter, Draws, PixelScaling
 from engine.train.box_grid import IGNORED_BOX, NO_BOX
 from engine.train.losses import LossMeter
 from tests.engine.support.oracle import assert_op_agrees
+from tests.support.data import assert_within, chain, layer
 
 PADDING = [0, 0, 0, 0, NO_BOX]
 TARGETS = np.array(
@@ -126,3 +128,28 @@ def test_an_object_that_leaves_the_view_loses_its_box_and_has_no_mirror_image():
         (x,) = np.nonzero(image.any(axis=0))
         np.testing.assert_allclose(box[[0, 2]] * 90, [x.min(), x.max() + 1], atol=1e-3)
     assert images[is_gone].sum(axis=(1, 2, 3)).max() < images.sum(axis=(1, 2, 3)).max() / 4
+
+
+def test_every_backend_takes_the_same_augmented_steps(backend):
+    images = np.random.default_rng(0).random((3, 3, 10, 14), np.float32)
+    settings = make_augmentation({"flip": "both", "scale": 0.3, "shift": 0.2})
+
+    def trained(device):
+        trainer = Trainer(
+            build(
+                chain(
+                    layer("x", "Input", shape=[3, 10, 14]),
+                    layer("head", "Conv2d", out_channels=6, kernel_size=2, stride=2),
+                )
+            ),
+            Examples({"x": images}, {"head": TARGETS}),
+            loss=LOSS,
+            optimizer=make_optimizer({"type": "SGD", "lr": 0.1}),
+            augmenter=Augmenter(settings, {"x": PixelScaling()}, boxes={"head": (10, 14)}),
+            device=device,
+        )
+        for _ in range(3):
+            trainer.advance(1)
+        return trainer.weights()["head.weight"]
+
+    assert_within(trained(backend), trained("numpy"), 1e-4)
