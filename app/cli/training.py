@@ -31,6 +31,7 @@ from app.jobs.messages import Arrays, Assignment, Commands, Snapshot, format_met
 from app.jobs.resolve import ResolvedJob, resolve
 from app.jobs.spec import JobSettings
 from app.learning.metrics import Baseline
+from app.learning.recipe import Recipe
 from app.learning.recipe_codec import dump_recipe
 from app.learning.uncertainty import unpacked
 from app.pretrained.backbones import BACKBONES
@@ -113,7 +114,7 @@ def run(
             with (scratch / "out").open("wb") as file:
                 file.writelines(write_safetensors(tensors, description))
             (scratch / "out").replace(out)
-            _report(outcome.best, outcome.baseline, resolved.recipe.members, out, console)
+            _report(outcome.best, outcome.baseline, recipe, out, console)
             if compares and not (outcome.error or outcome.interrupted):
                 report_strong_baseline(resolved, outcome.best.metrics, scratch / "dataset", console)
     if outcome.error or outcome.best is None:
@@ -223,7 +224,7 @@ def _follow(assignment: Assignment, resolved: ResolvedJob, console: Console) -> 
     return outcome
 
 
-def _report(best: Snapshot, baseline: Baseline | None, members: int, out: Path, console: Console) -> None:
+def _report(best: Snapshot, baseline: Baseline | None, recipe: Recipe, out: Path, console: Console) -> None:
     if baseline and (names := [name for name in baseline.metrics if name in best.metrics]):
         _, intervals, rows = unpacked(best.metrics)
         table = Table("", f"Epoch {best.epoch:,}", "95% interval", baseline.name.capitalize(), box=None)
@@ -232,6 +233,7 @@ def _report(best: Snapshot, baseline: Baseline | None, members: int, out: Path, 
             table.add_row(
                 Text(name), format_metric(best.metrics[name]), interval, format_metric(baseline.metrics[name])
             )
-        held = f"rows, out of fold among {members} members" if members > 1 else "validation rows"
-        console.print(table, f"On {rows:,} {held}." if rows else "On the training rows.")
+        members, noun = recipe.members, "passages" if recipe.for_rows(None).continues_text else "rows"
+        held = f"{noun}, out of fold among {members} members" if members > 1 else f"validation {noun}"
+        console.print(table, f"On {rows:,} {held}." if rows else f"On the training {noun}.")
     console.print(f"Wrote {out}. Import it in the workbench to predict with it.")

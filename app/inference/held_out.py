@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from app.data.dataset import Dataset
 from app.data.importing import Retyped
 from app.data.readers.options import ImportOptions
@@ -15,6 +17,7 @@ from app.learning.labelled_data import LabelledData
 from app.learning.lineage import Lineage, RowHistory, answers_in, input_columns
 from app.learning.out_of_fold import OutOfFold
 from app.learning.recipe import Recipe
+from app.learning.repeated_text import Shingles
 from app.learning.runtime import warnings_for
 from app.learning.samples import Samples
 from app.learning.splits import Holdout
@@ -81,9 +84,8 @@ def samples_to_score(
             return split, samples, [_out_of_fold_note(holdout), *warnings] if is_out_of_fold else warnings
     if split == "train" and split in dataset.splits:
         return split, labelled.require(split), labelled.warnings(split)
-    history = RowHistory.of(
-        (*(recipe.lineage or ()), *copies), dataset, input_columns(preprocessing, dataset)
-    )
+    inputs = input_columns(preprocessing, dataset)
+    history = RowHistory.of((*(recipe.lineage or ()), *copies), dataset, inputs)
     if split is None and history.learnt.any():
         split = "validation"
     # A copy of the job's dataset, or one that has grown, gets the splits that it lacks from the lineage.
@@ -93,6 +95,8 @@ def samples_to_score(
     learnt = answers_in(history.learnt, samples, labelled.timeline)
     if split == "train":
         return split, samples[learnt], warnings
+    if history.learnt.any() and (shingles := Shingles.of(inputs)):
+        learnt = learnt | shingles.repeats(samples.rows, np.flatnonzero(history.learnt))
     what = f"{len(samples):,} {f'{within} ' if within else ''}{'windows' if labelled.timeline else 'rows'}"
     if learnt.all():
         raise Refusal(f"This checkpoint learnt from all {what}, so none is held out. {_SCORE_THEM_ANYWAY}")

@@ -39,6 +39,8 @@ class JobDraft:
     """Holds the template's document, which a proposal may change."""
     reasons: list[str] = field(default_factory=list)
     timeline: Timeline | None = None
+    share: float = 1
+    """Gives how much of the training data an epoch covers."""
 
     @property
     def rows(self) -> int:

@@ -72,12 +72,22 @@ def fit(
     targets = {name: target_of(dataset, task_specs[name], task, timeline) for name, task in tasks.items()}
     if any(task.continues_text for task in tasks.values()):
         columns = _column_to_continue(dataset, spec, signature, targets, members)
+    elif spec.characters:
+        raise Refusal("`data.characters` is for the task `language`. Leave it out.")
     else:
         columns = _columns_by_input(dataset, spec, signature, targets, timeline)
     if earlier:
         columns = in_earlier_order(columns, earlier, signature)
     labelled = LabelledData(dataset, targets.values(), timeline)
-    holdout = Holdout(spec.dataset_id, spec.validation, seed, spec.group, spec.time, members=members)
+    holdout = Holdout(
+        spec.dataset_id,
+        spec.validation,
+        seed,
+        spec.group,
+        spec.time,
+        members=members,
+        characters=spec.characters,
+    )
 
     def fit_inputs(inputs: list[Column]) -> _FittedInputs:
         split = split_validation(holdout, labelled, inputs, lineage, earlier_holdout)

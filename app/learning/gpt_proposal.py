@@ -9,10 +9,10 @@ import numpy as np
 from app.errors import Refusal
 from app.learning.draft import JobDraft
 from app.learning.effort import STEP_FACTORS
-from app.learning.features.context import USUAL_CONTEXT, sampled_texts, text_sizes
+from app.learning.features.context import USUAL_CONTEXT, character_count, sampled_texts
 from app.learning.features.lossless_tokenizer import FIRST_PIECE
 from app.learning.features.tokenizer import MAX_SUBWORDS
-from app.learning.spec import listed
+from app.learning.spec import USUAL_VALIDATION, listed
 
 
 class _Size(NamedTuple):
@@ -34,6 +34,8 @@ _SMALL_ALPHABET = 128
 _SUBWORDS_FROM = 3_000_000  # characters
 _CHARACTERS_PER_SUBWORD = 3
 _SHORT_TEXT = 100_000  # tokens
+_AMPLE_VALIDATION = 300_000  # characters
+_MAX_OVERRUN = 1.5
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,28 @@ class TextSize:
             raise Refusal(f"A language model learns to write text, but `{column.name}` has none.")
         if len(rows) < 2:
             raise Refusal(f"`{column.name}` has too little text to learn from and hold some out. Add more.")
-        sample = "".join(sampled_texts(column, rows))
-        characters = round(text_sizes(column, rows).sum() * len(sample) / len(sample.encode()))
-        return cls(
-            column.name, characters, len(set(sample)), characters / (1 if column.is_prose else len(rows))
-        )
+        characters, alphabet = character_count(column, rows), set("".join(sampled_texts(column, rows)))
+        return cls(column.name, characters, len(alphabet), characters / (1 if column.is_prose else len(rows)))
+
+    def within(self, affordable: float) -> int:
+        """Returns how many characters to train on: all, unless that is far more than there is time for."""
+        return self.characters if self.characters <= _MAX_OVERRUN * affordable else int(_rounded(affordable))
+
+    def limit(self, draft: JobDraft, trained: int, held: int, share: float) -> None:
+        """Has a job train on so many characters, and hold out a share of all, but no more than `held`."""
+        if trained < self.characters:
+            draft.data["characters"], draft.share = trained, trained / self.characters
+            draft.reasons.append(
+                f"It trains on {trained:,} characters from all over the text, as one pass over all would "
+                f"take {1 / draft.share:.1f} times as long. For that, clear `data.characters`."
+            )
+        share = min(share, _rounded(held / self.characters))
+        if share != USUAL_VALIDATION and "validation" not in draft.dataset.splits:
+            draft.data["validation"] = share
+
+
+def _rounded(number: float) -> float:
+    return float(f"{number:.2g}")
 
 
 def propose_gpt(draft: JobDraft) -> None:
@@ -69,13 +88,13 @@ def propose_gpt(draft: JobDraft) -> None:
     tokens = text.characters / (_CHARACTERS_PER_SUBWORD if by_subwords else 1)
     vocabulary = FIRST_PIECE + (MAX_SUBWORDS if by_subwords else text.alphabet)
     most = min(
-        _MAX_WEIGHTS_PER_CHARACTER * text.characters,
-        max(math.sqrt(_WORK * factor / _MIN_TOKENS_PER_WEIGHT), tokens / _MIN_TOKENS_PER_WEIGHT * factor),
+        _MAX_WEIGHTS_PER_CHARACTER * text.characters, math.sqrt(_WORK * factor / _MIN_TOKENS_PER_WEIGHT)
     )
     size = max((each for each in _SIZES if each.weights(0) <= most), default=_SIZES[0])
     # The more a character says, the sooner a text is learnt by heart.
     limit = _MAX_EPOCHS * min(1, factor) * min(1, _SMALL_ALPHABET / text.alphabet) ** 0.5
-    epochs = round(np.clip(_WORK * factor / size.weights(vocabulary) / tokens, 1, limit))
+    passes = _WORK * factor / size.weights(vocabulary) / tokens
+    epochs = round(np.clip(passes, 1, limit))
     units = "subwords" if by_subwords else "characters"
     draft.use_template(
         "gpt",
@@ -86,6 +105,7 @@ def propose_gpt(draft: JobDraft) -> None:
     draft.graph["args"] |= {"width": size.width, "depth": size.depth, "dropout": dropout}
     if by_subwords:
         draft.data["preprocess"] = {"tokens": {"tokenizer": units}}
+    text.limit(draft, text.within(passes * text.characters), _AMPLE_VALIDATION, USUAL_VALIDATION)
     if "validation" not in draft.dataset.splits:
         held = "stretches of the text" if draft.dataset[text.column].is_prose else "rows"
         draft.reasons.append(f"Whole {held} are held out.")

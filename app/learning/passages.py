@@ -12,12 +12,14 @@ from app.learning.samples import Flags, Passages, Samples
 
 STRETCHES = 100  # of prose. A tenth of them is enough for an interval, and each is still long.
 
+_MAX_STRETCH_ROWS = 25  # A small share of a large text must be many stretches too.
 _BYTES_AT_ONCE = 1 << 20
 
 
 def stretches_of(column: str, samples: Samples) -> Rows:
     """Numbers the samples from 0, so that those of one row, or of one stretch of prose, have one number."""
-    size = max(1, len(samples.dataset) // STRETCHES) if samples.dataset[column].is_prose else 1
+    is_prose = samples.dataset[column].is_prose
+    size = np.clip(len(samples.dataset) // STRETCHES, 1, _MAX_STRETCH_ROWS if is_prose else 1)
     return np.unique(samples.rows // size, return_inverse=True)[1]
 
 

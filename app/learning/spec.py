@@ -13,6 +13,7 @@ from app.learning.features.tokenizer import TokenizerKind
 from app.learning.tasks import TaskName
 
 MAX_WINDOW = 100_000
+USUAL_VALIDATION = 0.1
 
 _Value = TypeVar("_Value")
 
@@ -79,7 +80,9 @@ class JobData(TaskSpec):
     exclude: Searchable[list[str]] = Field(
         [], description="Columns to leave out where `inputs` is not given."
     )
-    validation: float = Field(0.1, ge=0, lt=1, description="The share of the training rows to hold out.")
+    validation: float = Field(
+        USUAL_VALIDATION, ge=0, lt=1, description="The share of the training rows to hold out."
+    )
     group: str | None = Field(None, description="Rows with one value of this column stay in one split.")
     time: str | None = Field(None, description="The column that orders the rows. The latest are held out.")
     series: ColumnNames | None = Field(None, description="For a forecast: columns that no window crosses.")
@@ -93,6 +96,9 @@ class JobData(TaskSpec):
     )
     known: str | list[str] | None = Field(
         None, description="For a forecast: columns that are known ahead, which the rows to forecast give."
+    )
+    characters: int | None = Field(
+        None, ge=1000, le=1 << 50, description="For a language model: train on only about so many characters."
     )
     normalize: Searchable[bool] = Field(
         True, description="Scale numbers and targets to mean 0 and deviation 1."

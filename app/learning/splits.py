@@ -37,6 +37,8 @@ class Holdout:
     """With several, the job is a cross-validation, and each member of its ensemble holds out one fold."""
     fold_numbers: str | None = None
     """Holds a byte for each row: the fold that it is in, from 1, or 0 if no member holds it out."""
+    characters: int | None = None
+    """Limits how much of a text trains. The rest is on neither side."""
 
     def split(self, labelled: LabelledData) -> tuple[Samples, Samples]:
         """Returns the training and the validation samples, each in the file's order.

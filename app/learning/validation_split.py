@@ -3,16 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from app.data.dataset import Column, Rows
 from app.data.fingerprints import Keys, cell_keys, distinct, identifying_columns, isin, row_keys
 from app.errors import Refusal, listing
+from app.learning.features.context import character_count
 from app.learning.fold_assignment import balanced_folds, latest_periods
 from app.learning.labelled_data import LabelledData
 from app.learning.lineage import IdentityKind, Lineage, RowHistory, SeenRows, answer_rows, answers_in
 from app.learning.near_duplicates import roots_of, with_near_duplicates
+from app.learning.repeated_text import Shingles
 from app.learning.samples import Flags, Samples
 from app.learning.splits import Holdout, by_size, by_strata, by_time, groups_of, strata_of, stretches_of
 
@@ -43,6 +46,7 @@ def split_validation(
     rows = RowIdentity.of(labelled, inputs, samples)
     history = RowHistory.of(lineage, labelled.dataset, inputs)
     wanted = holdout.count(samples) if candidates is samples else len(candidates)
+    warnings = []
     splitter, numbers = _Splitter(holdout, labelled, samples, rows, history), np.zeros(len(samples), np.int64)
     if candidates is not samples:
         training, chosen = samples, candidates
@@ -65,6 +69,10 @@ def split_validation(
                 f"Holding out {holdout.fraction:g} of {len(samples):,} {_noun(labelled)} leaves none to "
                 "train on. Lower `data.validation`."
             )
+        if rows.shingles and (left_out := len(samples) - len(training) - len(chosen)):
+            warnings.append(
+                f"Training leaves out {left_out:,} of {len(samples):,} rows, which repeat held-out text."
+            )
     if numbers.any():
         validation = samples[(numbers > 0) & ~splitter.repeats(numbers)]
     else:
@@ -75,7 +83,8 @@ def split_validation(
     is_cut = is_warm or len(validation) < len(chosen)
     if is_cut and len(validation) < min(MIN_UNSEEN_ROWS, wanted / 2):
         training, validation, numbers = samples, validation[:0], np.zeros_like(numbers)
-    warnings = []
+    if holdout.characters:
+        training = _limited(holdout, labelled, training, holdout.characters)
     if holdout.members > 1:
         holdout = holdout.with_folds(samples, numbers)
         if "validation" in labelled.dataset.splits:
@@ -100,6 +109,15 @@ def split_validation(
     latest = rows.seen(labelled, training, unlearnt, holdout.dataset_id)
     lineage = history.followed_by(latest, answer_rows(training, labelled.timeline))
     return ValidationSplit(holdout.with_sides(training, validation), training, validation, lineage, warnings)
+
+
+def _limited(holdout: Holdout, labelled: LabelledData, training: Samples, characters: int) -> Samples:
+    """Returns random stretches of the training text that have about so many characters together."""
+    (column,), stretches = _targets(labelled), stretches_of(labelled.targets, training)
+    assert stretches is not None
+    sizes, share = np.bincount(stretches), characters / character_count(column, training.rows)
+    chosen = by_size(sizes, math.ceil(min(1, share) * len(training)), holdout.random(), len(sizes))
+    return training[np.isin(stretches, chosen)]
 
 
 def split_for_comparison(
@@ -146,11 +164,16 @@ class RowIdentity:
         is_telling = 10 * len(distinct(keys[samples.rows])) > 9 * len(samples)
         return cls([*inputs, *targets], "content" if is_telling else "count", keys, False)
 
+    @cached_property
+    def shingles(self) -> Shingles | None:
+        return Shingles.of(self.columns)
+
     def repeats(self, samples: Samples, others: Samples) -> Flags:
         """Returns for each sample whether it is a copy of one of the others."""
         if not self.has_copies:
             return np.zeros(len(samples), bool)
-        return isin(self.keys[samples.rows], self.keys[others.rows])
+        is_copy = isin(self.keys[samples.rows], self.keys[others.rows])
+        return is_copy | self.shingles.repeats(samples.rows, others.rows) if self.shingles else is_copy
 
     def seen(
         self, labelled: LabelledData, training: Samples, validation: Samples, dataset_id: int
@@ -200,8 +223,18 @@ class _Splitter:
             return periods[1] < periods[0][held].min(initial=np.inf), held
         if count == len(self.samples):
             return np.zeros_like(learnt), np.ones_like(learnt)
+        if self.rows.shingles:
+            return self._sides_of_prose(self.rows.shingles, learnt)
         held = self._held(self._units(), learnt, count)
         return ~held, held
+
+    def _sides_of_prose(self, shingles: Shingles, learnt: Flags) -> tuple[Flags, Flags]:
+        """Holds out text where it first occurs, and keeps its later copies out of training."""
+        is_first = ~shingles.repeats_earlier(self.samples.rows)
+        firsts, held = replace(self, samples=self.samples[is_first]), np.zeros_like(learnt)
+        held[is_first] = firsts._held(firsts._units(), learnt[is_first], self.holdout.count(firsts.samples))
+        is_copy = self.rows.repeats(self.samples, self.samples[held]) & ~is_first
+        return ~held & (learnt | ~is_copy), held
 
     def fold_numbers(self, earlier: Holdout | None) -> Rows:
         """Returns each sample's fold. One that was learnt from keeps its `earlier` fold, or is in none."""

@@ -44,7 +44,7 @@ def tuning_seconds(workload: Workload | WriterWorkload, tuning: Tuning, effort: 
     """Returns about how long a suggested job with a backbone takes, whether or not that is fetched."""
     epochs, weights = workload.epochs(tuning, effort), workload.backbone.parameter_count
     serial = epochs * _PER_EPOCH + weights * _PER_LOADED_WEIGHT + (0 if tuning == "frozen" else _PER_TUNING)
-    return _seconds(serial, workload.work(tuning, epochs))
+    return _seconds(serial, workload.job_work(tuning, effort))
 
 
 def _seconds(serial: float, shared: float) -> int:

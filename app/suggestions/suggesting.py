@@ -109,6 +109,7 @@ def suggestion_for(
         drafts = {effort: on_backbone(each, start.backbone, tuning) for effort, each in drafts.items()}
     draft = drafts[request.effort]
     job, resolved, rows = _checked_job(draft, start.preprocessing if start else None, memo)
+    rows = round(rows / draft.share)
     if start:
         job["init_from"] = start.job["init_from"]
     elif task.reads_stages:
@@ -132,7 +133,7 @@ def _seconds(drafts: dict[Effort, JobDraft], resolved: ResolvedJob, rows: int) -
         report = setup(draft.graph, {}, resolved.recipe.binding).report
         if TASKS[draft.data["task"]].reads_stages:
             report = with_staged_work(report, draft.graph)
-        return training_seconds({"data": draft.data, **draft.job}, report, rows)
+        return training_seconds({"data": draft.data, **draft.job}, report, round(rows * draft.share))
 
     return {effort: of(each) for effort, each in drafts.items()}
 

@@ -74,6 +74,9 @@ class Workload:
         ways: tuple[Tuning, ...] = ("lora" if takes_lora else "whole", "last_layers")
         return next((each for each in ways if self.work(each, _MIN_EPOCHS) <= MAX_WORK[effort]), "frozen")
 
+    def job_work(self, tuning: Tuning, effort: Effort) -> float:
+        return self.work(tuning, self.epochs(tuning, effort))
+
     def epochs(self, tuning: Tuning, effort: Effort) -> int:
         if tuning == "frozen":  # A head is cheap, and gains nothing from going on after it has converged.
             wanted = math.ceil(_HEAD_STEPS / math.ceil(self.rows / HEAD_BATCH))

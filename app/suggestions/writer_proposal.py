@@ -10,6 +10,7 @@ from app.errors import Refusal
 from app.learning.draft import JobDraft
 from app.learning.effort import Effort
 from app.learning.gpt_proposal import TextSize
+from app.learning.spec import USUAL_VALIDATION
 from app.pretrained.architectures.blocks import ENCODER
 from app.pretrained.backbones import BACKBONES, Backbone
 from app.suggestions.texts import TextProfile
@@ -23,7 +24,7 @@ _LAST_LAYERS = 2
 _PASSES = 2.3  # A step costs so many forward passes.
 _MIN_WORDS = 4  # Of names and codes it knows little.
 _SHORT_RUN = 100  # characters
-_AMPLE_CHARACTERS = 400_000
+_AMPLE_CHARACTERS, _AMPLE_VALIDATION = 400_000, 100_000
 
 
 @dataclass(frozen=True)
@@ -49,15 +50,23 @@ class WriterWorkload:
             np.clip(math.ceil(_STEPS[effort] * _TOKENS_PER_STEP / self.tokens), 1, _MAX_EPOCHS[effort])
         )
 
-    def work(self, tuning: Tuning, epochs: int) -> float:
-        return self.tokens * self.backbone.parameter_count * _PASSES * epochs
+    def characters(self, effort: Effort) -> int:
+        """Returns how many characters an epoch has."""
+        return self.size.within(MAX_WORK[effort] / self._work_per_character)
+
+    def job_work(self, tuning: Tuning, effort: Effort) -> float:
+        return self.characters(effort) * self._work_per_character * self.epochs(tuning, effort)
+
+    @property
+    def _work_per_character(self) -> float:
+        return self.backbone.parameter_count * _PASSES / _CHARACTERS_PER_TOKEN
 
 
 def best_writer(draft: JobDraft) -> tuple[WriterWorkload, str] | None:
-    """Returns the language model to recommend and the reason, for English that it can get through."""
+    """Returns the language model to recommend for English text, and the reason."""
     workload = WriterWorkload.of(next(each for each in BACKBONES.values() if each.writes), draft)
     text = TextProfile.of(draft.dataset[workload.size.column], draft.dataset.rows())
-    if not text.is_english or text.mean_words < _MIN_WORDS or workload.work("lora", 1) > MAX_WORK["best"]:
+    if not text.is_english or text.mean_words < _MIN_WORDS:
         return None
     return workload, "It already writes English, so it needs only to learn your text's manner."
 
@@ -89,5 +98,5 @@ def propose_writer(draft: JobDraft, workload: WriterWorkload, tuning: Tuning) ->
         "schedule": {"type": "OneCycleLR", "pct_start": 0.1},
         "clipping": {"max_norm": 1.0},
     }
-    if workload.size.characters > _AMPLE_CHARACTERS and "validation" not in draft.dataset.splits:
-        draft.data["validation"] = 0.05
+    share = 0.05 if workload.size.characters > _AMPLE_CHARACTERS else USUAL_VALIDATION
+    workload.size.limit(draft, workload.characters(draft.effort), _AMPLE_VALIDATION, share)

@@ -124,6 +124,8 @@ class _UploadClassifier:
         return Contents(tables=files, is_prose=True, warnings=[*self._notes(unused)])
 
     def contents(self, uploaded: str, search: BoxSearch) -> Contents:
+        if not (self._images or self._sounds or self._arrays):
+            search.refuse_without_images(self._others, self._unpacker)
         boxes, advice = search.find(self._images, self._others, self._unpacker)
         if boxes:
             notes = self._notes([each.name for each in (*self._arrays, *self._sounds)])

@@ -34,11 +34,11 @@ _NOT_LETTER = re.compile(r"[!-@\[-`{-~]")
 def prose_among(files: Sequence[Entry], options: ImportOptions, unpacker: Unpacker) -> list[Entry]:
     """Returns the files to read as prose, or none if the upload is to be read as tables."""
     files = [each for each in files if not (each.archive and PAPERWORK.search(each.parts[-1]))]
-    named = [each for each in files if each.suffix in _SUFFIXES]
+    named = list(filter(_is_named_as_text, files))
     if options.prose is not None:
         chosen = [each for each in files if each.suffix in _SUFFIXES or not each.archive] or files
         return chosen if options.prose else []
-    others = [each for each in files if each.suffix not in _SUFFIXES]
+    others = [each for each in files if not _is_named_as_text(each)]
     if options.model_dump(include=_TABLE_OPTIONS, exclude_none=True) or any(
         not each.archive or each.suffix in TABLE_SUFFIXES | MAYBE_TABLE_SUFFIXES for each in others
     ):
@@ -47,6 +47,10 @@ def prose_among(files: Sequence[Entry], options: ImportOptions, unpacker: Unpack
     judged = sorted(plain, key=lambda each: -each.size)[:_JUDGED_FILES]
     votes = sum(each.size if _is_prose(each, options, unpacker) else -each.size for each in judged)
     return named if votes > 0 or not plain else []
+
+
+def _is_named_as_text(file: Entry) -> bool:
+    return file.suffix in _SUFFIXES or not (file.suffix or file.archive)
 
 
 def _is_prose(file: Entry, options: ImportOptions, unpacker: Unpacker) -> bool:
@@ -67,7 +71,9 @@ def looks_like_prose(text: str) -> bool:
         return False
     if _has_columns(filled):
         return False
-    words = [len(_UNSPACED.sub(" x ", line).split()) for line in filled]
+    # A line such as `* * *` or `%` only parts one piece from the next.
+    worded = [line for line in filled if _NOT_LETTER.sub("", line).strip()]
+    words = [len(_UNSPACED.sub(" x ", line).split()) for line in worded]
     paragraphs = sum(bool(before) and not line for before, line in pairwise(lines))
     has_paragraphs = paragraphs * _LINES_PER_PARAGRAPH >= len(filled) and paragraphs > 1
     if has_paragraphs:

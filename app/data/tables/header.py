@@ -295,7 +295,7 @@ def _names_words(
     if source.separator == NO_SEPARATOR and not source.options.separator and len(row[0].split()) > 2:
         source.report.refuse(
             f"`{source.name}` has only one column, and no name over it. Set `separator` to what lies between "
-            "its cells, or `header_row` to 0 if each line is one example.",
+            "its cells, `header_row` to 0 if each line is one example, or `prose` to true for running text.",
             Remedy("Each line is one example", {"header_row": 0}),
             Remedy("The first line is the column's name", {"header_row": line}),
         )

@@ -118,3 +118,9 @@ def text_sizes(column: Column, rows: Rows) -> Rows:
 def sampled_texts(column: Column, rows: Rows) -> list[str]:
     """Returns the rows' texts or, of very many, some that are spread evenly over them."""
     return column.texts(rows[:: max(1, math.ceil(text_sizes(column, rows).sum() / _SAMPLED_BYTES))])
+
+
+def character_count(column: Column, rows: Rows) -> int:
+    """Returns about how many characters the rows have."""
+    sample = "".join(sampled_texts(column, rows))
+    return round(int(text_sizes(column, rows).sum()) * len(sample) / len(sample.encode()))

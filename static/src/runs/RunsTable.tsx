@@ -11,6 +11,7 @@ import {
   keyOf,
   metricTitle,
   type ScoreSplit,
+  sampleNoun,
 } from "../training/metrics";
 import { DeleteRun } from "../training/RunControls";
 import { StatusBadge } from "../training/status";
@@ -25,7 +26,7 @@ function Score({ job, source }: { job: Job; source: ScoreSplit }) {
   const rows =
     source === "validation" &&
     job.validation_rows &&
-    counted(job.validation_rows, "row").replace(" ", "\u00a0");
+    counted(job.validation_rows, sampleNoun(job.best_metrics)).replace(" ", "\u00a0");
   const detail = [
     score.interval && formatInterval(score.name, score.interval),
     rows,

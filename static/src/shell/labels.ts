@@ -16,6 +16,7 @@ export const LABELS = new Map([
   ["data.season", "Rows in a season"],
   ["data.group", "Keep together by"],
   ["data.validation", "Share to hold out"],
+  ["data.characters", "Characters to train on"],
   ["data.normalize", "Scale numbers and targets"],
   ["data.positive", "Positive class"],
   ["data.threshold", "Threshold"],

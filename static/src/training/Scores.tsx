@@ -82,7 +82,7 @@ export function Scores({ job }: { job: Job }) {
         </Table.Tbody>
       </Table>
       <Text size="xs" c="dimmed" mt={4}>
-        Epoch {metrics.epoch}, on {describeSource(source, job.validation_rows, job.folds)}
+        Epoch {metrics.epoch}, on {describeSource(metrics, job.validation_rows, job.folds)}
         {source === "validation" && job.best_by === null && ": too few to tell epochs apart"}.{" "}
         {isOutOfFold &&
           (job.data.time

@@ -17,6 +17,9 @@ test("a score says which rows it is from, and a training one never stands in for
   const trained = { loss: 0.1, accuracy: 0.99 };
   const validated = { ...trained, val_loss: 0.4, val_accuracy: 0.8 };
   expect(describeScore(trained)).toBe("Accuracy 99% on training rows");
+  expect(describeScore({ val_loss: 4, val_loss_per_character: 2 }, {}, 10)).toContain(
+    "10 validation passages",
+  );
   expect(describeScore(validated)).toBe("Accuracy 80% on validation rows");
   expect(describeScore(validated, { val_accuracy: [0.49, 0.943] }, 10)).toBe(
     "Accuracy 80% (49–94.3%) on 10 validation rows",

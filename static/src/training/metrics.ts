@@ -113,12 +113,18 @@ export function formatWithInterval({ name, value, interval }: Score): string {
   return formatMetric(name, value) + (interval ? ` (${formatInterval(name, interval)})` : "");
 }
 
+/** Returns what a run with these metrics counts. */
+export function sampleNoun(metrics: Metrics): string {
+  return "val_loss_per_character" in metrics || "loss_per_character" in metrics ? "passage" : "row";
+}
+
 /** Says which rows a score is from. An ensemble's are each predicted by the member that held them out. */
-export function describeSource(source: ScoreSplit, rows?: number | null, members?: number | null): string {
-  if (source !== "validation" || !rows) return `${source} rows`;
+export function describeSource(metrics: Metrics, rows?: number | null, members?: number | null): string {
+  const [source, noun] = [sourceOf(metrics), sampleNoun(metrics)];
+  if (source !== "validation" || !rows) return `${source} ${noun}s`;
   return members && members > 1
-    ? `${counted(rows, "row")}, out-of-fold among ${members} members`
-    : counted(rows, "validation row");
+    ? `${counted(rows, noun)}, out-of-fold among ${members} members`
+    : counted(rows, `validation ${noun}`);
 }
 
 /** Returns a run's or a checkpoint's headline, with the rows that it is from. */
@@ -131,5 +137,5 @@ export function describeScore(
 ): string {
   const score = headlineOf(metrics, intervals, sourceOf(metrics), monitor);
   if (!score) return "";
-  return `${metricTitle(score.name)} ${formatWithInterval(score)} on ${describeSource(sourceOf(metrics), rows, members)}`;
+  return `${metricTitle(score.name)} ${formatWithInterval(score)} on ${describeSource(metrics, rows, members)}`;
 }

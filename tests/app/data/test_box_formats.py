@@ -312,3 +312,16 @@ def test_a_prediction_takes_only_the_images(read, written):
 def test_boxes_without_their_images_are_refused(read):
     with pytest.raises(Refusal, match="No image is named by the boxes"):
         read(zipped({"b.png": png(0), "a.json": coco_json(SHOWN)}))
+
+
+@pytest.mark.parametrize("write", [as_voc, as_coco, as_yolo])
+def test_boxes_without_their_images_are_refused_as_such(read, write):
+    with pytest.raises(Refusal, match="hold boxes, but the upload has no images"):
+        read(zipped({name: content for name, content in write(SHOWN).items() if not name.endswith(".png")}))
+
+
+def test_copies_with_the_boxes_drawn_on_are_no_images_without_objects(read):
+    drawn = {f"VOC/AnnotationsVisualization/drawn{n}.png": png(20 + n) for n in range(3)}
+    files = {name: content for name, content in as_voc(SHOWN).items() if "ImageSets" not in name}
+    dataset = read(zipped(files | drawn | {"VOC/backgrounds/sky.png": png(9)}))
+    assert len(dataset) == len(SHOWN) + 1 and "Left out 3 images that nothing labels" in said(dataset)

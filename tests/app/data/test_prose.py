@@ -27,6 +27,7 @@ TEXTS = {
     "padded": "\n\n  \t" + STORY.replace("\n\n", "\n \n\n\t") + "  \n\n",
     "unicode": STORY.replace("cat", 'ca\u0301t\u00a0😀 "NA",').replace("dog", "собака\u2028"),
     "no spaces": CHINESE,
+    "sayings": "Look well before you leap.\n%\nHaste makes waste, they say here.\n%\n" * 30,
     "verse": "Roses are red,\nviolets are blue,\n\nsugar is sweet,\nand so are you.\n\n" * 30,
 }
 TABLES = {
@@ -67,6 +68,10 @@ def test_no_character_is_lost(tmp_path, kind):
     assert whole(dataset) == TEXTS[kind]
     rows = dataset["text"].texts(dataset.rows())
     assert all(400 <= len(row) <= 1600 and not row.startswith("\n") for row in rows[1:]) and len(rows) > 1
+
+
+def test_a_file_with_no_ending_may_be_prose(tmp_path):
+    assert whole(read(tmp_path, "book", STORY.encode())) == STORY
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1251"])

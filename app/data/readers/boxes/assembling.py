@@ -1,5 +1,6 @@
 """Makes a dataset of images and their boxes: which images are rows, and in which split."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -16,6 +17,9 @@ from app.data.readers.split_lists import is_named_as_list, read_lists
 from app.errors import Refusal, listing
 
 Splits = Mapping[Entry, str | None]
+
+# Tools write copies of the images here, with the boxes drawn on them, and masks and charts.
+_DERIVED_FOLDER = re.compile(r"(?i)visuali[sz]|segmentation|preview|annotated|^(vi[sz]|masks|runs)$")
 
 
 class BoxFiles(NamedTuple):
@@ -106,9 +110,12 @@ def _rows(
     labelled = {splits[image] for image in images if image in annotations.images}
     rows: dict[Entry, Annotated | None] = {}
     empty, unlabelled, left_out = [], [], []
+    usual = {name for image in annotations.images for name in image.folders}
     for image in images:
         if image in annotations.images:
             rows[image] = annotations.images[image]
+        elif any(_DERIVED_FOLDER.search(name) for name in image.folders if name not in usual):
+            left_out.append(image.name)
         elif splits[image] in labelled and not annotations.lists_every_image:
             rows[image] = Annotated()
             empty.append(image.name)

@@ -9,7 +9,7 @@ from app.data.readers.boxes.box_tables import find_tables, has_box_columns
 from app.data.readers.boxes.coco import find_coco
 from app.data.readers.boxes.placing import BOXES_COLUMN
 from app.data.readers.boxes.voc import find_voc
-from app.data.readers.boxes.yolo import find_yolo
+from app.data.readers.boxes.yolo import find_yolo, label_files
 from app.data.readers.entries import Entry, Unpacker
 from app.data.readers.image_index import ImageIndex, has_image_suffix
 from app.data.readers.options import ImportOptions
@@ -66,6 +66,18 @@ class BoxSearch(NamedTuple):
         if self.options.boxes and self.formats:
             raise Refusal(f"`boxes` is `{self.options.boxes}`, but no images have boxes in that format.")
         return None, []
+
+    def refuse_without_images(self, others: Sequence[Entry], unpacker: Unpacker) -> None:
+        """Refuses an upload that has files of boxes, and neither images nor a table."""
+        if not self.formats or any(each.suffix in TABLE_SUFFIXES for each in others):
+            return
+        upload = Candidates((), others, unpacker, self.options, False)
+        found = find_coco(upload) or find_voc(upload)
+        if files := found.files if found else label_files(others):
+            raise Refusal(
+                f"Files such as `{files[0].name}` hold boxes, but the upload has no images. Zip the images "
+                "with them, or choose both at once. Labelling tools often export them only if asked."
+            )
 
 
 def _has_labels(upload: Candidates, name: str) -> bool:

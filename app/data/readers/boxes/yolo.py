@@ -27,11 +27,24 @@ def find_yolo(upload: Candidates) -> Found | None:
     lines = list(islice(filter(None, map(_first_line, paired)), _SAMPLED_FILES))
     boxes = [found[0] for line in lines if (found := _LINE.match(line))]
     if not settings:  # Numbers alone could be anything, unless they are shares.
-        boxes = [x for x in boxes if all(re.match(r"-?[01]?([.,]|$)|.*e-", n) for n in x.split()[1:])]
+        boxes = list(filter(_has_shares, boxes))
     if not paired or not (upload.is_asked or 2 * len(boxes) > len(lines)):
         return None
     strays = [x for x in texts if x.stem.casefold() not in stems and _LINE.match(_first_line(x))]
     return Found([*paired, *strays], partial(_read, [*paired, *strays], settings, upload))
+
+
+def label_files(others: Sequence[Entry]) -> list[Entry]:
+    """Returns the files that are plainly YOLO's labels, for an upload with no images to pair them with."""
+    is_told = any(map(is_settings, others))
+    texts = [x for x in others if x.suffix == ".txt" and (is_told or "labels" in x.folders)]
+    lines = {each: _LINE.match(_first_line(each)) for each in texts[:_SAMPLED_FILES]}
+    found = [each for each, line in lines.items() if line and _has_shares(line[0])]
+    return found if 2 * len(found) > len(lines) else []
+
+
+def _has_shares(line: str) -> bool:
+    return all(re.match(r"-?[01]?([.,]|$)|.*e-", number) for number in line.split()[1:])
 
 
 def _first_line(file: Entry) -> str:

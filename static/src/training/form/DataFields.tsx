@@ -56,7 +56,9 @@ export function DataFields(props: DataProps) {
       </Group>
       {outputs.length > 1 ? <Heads {...props} outputs={outputs} /> : <OneTarget {...props} />}
       {forecasts(data) && <Forecast {...props} />}
-      {!taskView(data.task).continuesText && (
+      {taskView(data.task).continuesText ? (
+        <TextLimit {...props} />
+      ) : (
         <>
           <Inputs {...props} />
           <SuspectInputs {...props} />
@@ -76,6 +78,7 @@ export function retargeted(data: JobData): JobData {
   return {
     ...data,
     threshold: undefined,
+    characters: taskView(data.task).continuesText ? data.characters : undefined,
     exclude: others(data.exclude),
     known: isForecast ? orNothing(others(data.known ?? undefined)) : undefined,
     inputs:
@@ -84,6 +87,19 @@ export function retargeted(data: JobData): JobData {
         : orNothing(Object.fromEntries(inputs.filter(([, columns]) => columns.length > 0))),
     ...(!isForecast && { window: undefined, horizon: undefined, series: undefined, season: undefined }),
   };
+}
+
+function TextLimit({ data }: DataProps) {
+  const change = useDataChange(data);
+  return (
+    <SettingField<number>
+      label="Characters to train on"
+      schema={{ type: "integer", minimum: 1000, description: "Fewer make an epoch of a large text shorter." }}
+      placeholder="All"
+      value={data.characters ?? undefined}
+      onChange={(characters) => change({ characters })}
+    />
+  );
 }
 
 function OneTarget({ dataset, data }: DataProps) {
