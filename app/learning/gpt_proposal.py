@@ -94,18 +94,18 @@ def propose_gpt(draft: JobDraft) -> None:
     # The more a character says, the sooner a text is learnt by heart.
     limit = _MAX_EPOCHS * min(1, factor) * min(1, _SMALL_ALPHABET / text.alphabet) ** 0.5
     passes = _WORK * factor / size.weights(vocabulary) / tokens
-    epochs = round(np.clip(passes, 1, limit))
+    epochs, trained = round(np.clip(passes, 1, limit)), text.within(passes * text.characters)
     units = "subwords" if by_subwords else "characters"
     draft.use_template(
         "gpt",
         f"A small GPT learns to write `{text.column}` by {units}. Its {size.depth} layers of {size.width} "
-        f"suit about {text.characters:,} characters.",
+        f"suit about {trained:,} characters.",
     )
     dropout = 0.1 if epochs > _EPOCHS_WITHOUT_DROPOUT else 0.0
     draft.graph["args"] |= {"width": size.width, "depth": size.depth, "dropout": dropout}
     if by_subwords:
         draft.data["preprocess"] = {"tokens": {"tokenizer": units}}
-    text.limit(draft, text.within(passes * text.characters), _AMPLE_VALIDATION, USUAL_VALIDATION)
+    text.limit(draft, trained, _AMPLE_VALIDATION, USUAL_VALIDATION)
     if "validation" not in draft.dataset.splits:
         held = "stretches of the text" if draft.dataset[text.column].is_prose else "rows"
         draft.reasons.append(f"Whole {held} are held out.")

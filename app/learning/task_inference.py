@@ -9,7 +9,7 @@ from app.errors import Refusal, listing
 from app.learning.spec import JobData, TaskSpec, listed
 from app.learning.tasks import TASKS, Task
 from app.learning.tasks.base import TargetRequest
-from app.learning.tasks.implied import implied_task
+from app.learning.tasks.implied import implied_task, is_lone_text
 from app.learning.timeline import Timeline
 from engine.document.signature import ModelSignature
 from engine.errors import suggest
@@ -24,10 +24,10 @@ def columns_of(dataset: Dataset, names: str | list[str] | None) -> list[Column]:
 
 
 def with_implied_target(dataset: Dataset, spec: _Spec) -> _Spec:
-    """Returns the spec with a dataset of prose's only column as its target, if it names none."""
+    """Returns the spec with a dataset's only column as its target, if that is text and it names none."""
     column, task = dataset.columns[0], TASKS.get(spec.task or "")
     is_named = spec.target is not None or getattr(spec, "targets", None) or (task and not task.continues_text)
-    return spec.model_copy(update={"target": column.name}) if column.is_prose and not is_named else spec
+    return spec.model_copy(update={"target": column.name}) if is_lone_text(dataset) and not is_named else spec
 
 
 def task_specs_by_output(spec: JobData, signature: ModelSignature) -> dict[str, TaskSpec]:

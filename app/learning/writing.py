@@ -39,7 +39,13 @@ class Writer:
     def reply(self, prompt: str, sampling: Sampling, parts: Sequence[str]) -> dict[str, Any]:
         """Returns what is said of all the parts that `write` gave."""
         warnings = []
-        if (count := len(self.tokens_of(prompt))) > self.context:
+        tokens = self.tokens_of(prompt)
+        spaced_words = (each for each in self.spellings if each[:1] == b" " and each.strip())
+        if self.spellings[tokens[-1]] == b" " and any(spaced_words):
+            warnings.append(
+                "The prompt ends in a space, but this model's words begin with one. Leave it out."
+            )
+        if (count := len(tokens)) > self.context:
             warnings.append(
                 f"The model reads only the last {self.context:,} of the prompt's {count:,} tokens."
             )

@@ -21,7 +21,7 @@ def brought(server, api):
 def test_images_meet_a_backbone_whose_frozen_layers_reach_the_job(bench, api, brought):
     page = bench.page
     bench.open(f"/datasets/{api.dataset(('swatches.zip', made_data.swatches(4)))['id']}")
-    expect(bench.button("Download 84.2 MB and start from it")).to_be_in_viewport()
+    expect(bench.button("Download 84.2 MB and start")).to_be_in_viewport()
     expect(bench.field("What trains")).to_have_value("Only a new head (automatic)")
     page.get_by_text("Other pretrained networks").click()
     expect(page.get_by_role("button", name="MiniLM")).to_have_count(0)

@@ -28,6 +28,8 @@ def implied_task(dataset: Dataset, columns: list[Column], *, is_timed: bool = Fa
         if task.recognizes(columns):
             return ImpliedTask(name)
     column = columns[0]
+    if is_lone_text(dataset):
+        return ImpliedTask("language")
     if len(columns) > 1 or np.prod(column.shape) > 1:
         return ImpliedTask("regression")
     if column.type in ("category", "text"):
@@ -41,6 +43,11 @@ def implied_task(dataset: Dataset, columns: list[Column], *, is_timed: bool = Fa
     if not reading.is_in_doubt:
         return ImpliedTask(task_name)
     return ImpliedTask(task_name, other, reading.reason and f"{reading.reason}, so it is taken for {taken}")
+
+
+def is_lone_text(dataset: Dataset) -> bool:
+    """Returns whether a dataset is one column of text, from which only writing more can be learnt."""
+    return [each.type for each in dataset.columns] == ["text"]
 
 
 def usual_positive(column: Column) -> str | None:

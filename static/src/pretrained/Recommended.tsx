@@ -67,7 +67,7 @@ function StartButton({ backbone, onReady }: { backbone: Backbone; onReady: Start
   return (
     <>
       <ActionButton size="sm" rightSection={<IconArrowRight size={14} />} loading={isBusy} onClick={choose}>
-        {isHere ? "Start from it" : `Download ${formatBytes(backbone.download_bytes)} and start from it`}
+        {isHere ? "Start from it" : `Download ${formatBytes(backbone.download_bytes)} and start`}
       </ActionButton>
       {state}
       <Text size="xs" c="dimmed">

@@ -235,3 +235,16 @@ def test_writing_stops_when_it_is_no_longer_wanted(tmp_path):
     (tmp_path / WANTED_FILE).touch()
     reply = generate(Model(job.recipe, None, SimpleNamespace(tokens=draw)), "é", Sampling(), tmp_path)
     assert reply["text"] == (tmp_path / TEXT_FILE).read_text("utf-8") == "éééé"
+
+
+def test_a_list_of_names_is_proposed_a_language_model():
+    names = table([f"Name{n}" for n in range(60)])
+    for asked in ({}, {"target": "text"}):
+        assert suggestion_for(names, SuggestionRequest(dataset_id=1, **asked)).task == "language"
+
+
+@pytest.mark.parametrize("units", TOKENIZERS)
+def test_a_last_space_is_warned_of_where_words_begin_with_one(tmp_path, units):
+    writer = fitted(prose(tmp_path, story(5000)), tokenizer=units).preprocessing.writer()
+    spaced, bare = (writer.reply(prompt, Sampling(), [])["warnings"] for prompt in ("The cat ", "The cat"))
+    assert bool(spaced) == (units == "subwords") and not bare
