@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-
 from app.data.dataset import Dataset
 from app.data.importing import Retyped
 from app.data.readers.options import ImportOptions
@@ -17,7 +15,7 @@ from app.learning.labelled_data import LabelledData
 from app.learning.lineage import Lineage, RowHistory, answers_in, input_columns
 from app.learning.out_of_fold import OutOfFold
 from app.learning.recipe import Recipe
-from app.learning.repeated_text import Shingles
+from app.learning.repeated_text import with_repeats
 from app.learning.runtime import warnings_for
 from app.learning.samples import Samples
 from app.learning.splits import Holdout
@@ -92,11 +90,9 @@ def samples_to_score(
     is_implied = split in ("train", "validation") and split not in dataset.splits and history.learnt.any()
     within = None if is_implied else split
     samples, warnings = labelled.require(within), labelled.warnings(within)
-    learnt = answers_in(history.learnt, samples, labelled.timeline)
+    learnt = answers_in(with_repeats(inputs, history.learnt), samples, labelled.timeline)
     if split == "train":
         return split, samples[learnt], warnings
-    if history.learnt.any() and (shingles := Shingles.of(inputs)):
-        learnt = learnt | shingles.repeats(samples.rows, np.flatnonzero(history.learnt))
     what = f"{len(samples):,} {f'{within} ' if within else ''}{'windows' if labelled.timeline else 'rows'}"
     if learnt.all():
         raise Refusal(f"This checkpoint learnt from all {what}, so none is held out. {_SCORE_THEM_ANYWAY}")

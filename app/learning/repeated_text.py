@@ -60,6 +60,13 @@ class Shingles:
         return np.asarray(found > _MIN_REPEATED_SHARE * total)
 
 
+def with_repeats(columns: Sequence[Column], flags: Flags) -> Flags:
+    """Returns flags by row, which are also set where prose repeats that of flagged rows."""
+    if not flags.any() or not (shingles := Shingles.of(columns)):
+        return flags
+    return flags | shingles.repeats(np.arange(len(flags)), np.flatnonzero(flags))
+
+
 def _shingles(column: Column, rows: range) -> tuple[Keys, Rows]:
     """Returns some shingles' keys and rows. Their first bytes choose them, so copies have the same ones."""
     texts = [column.content(row).translate(None, _WHITE_SPACE).lower() for row in rows]

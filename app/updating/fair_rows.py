@@ -13,12 +13,14 @@ from app.learning.lineage import Lineage, RowHistory, answers_in, input_columns
 from app.learning.out_of_fold import OutOfFold
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe
+from app.learning.repeated_text import with_repeats
 from app.learning.samples import Samples
-from app.learning.splits import group_numbers
+from app.learning.splits import group_numbers, stretches_of
 from engine.train import Examples
 from engine.train.ensemble_predictor import MEMBER
 
 _ALL = -1
+_MAX_SPARE_ROWS = 2000
 _ADD_ROWS = "Add rows that are new to both as the `test` split, and compare on that."
 
 
@@ -118,6 +120,13 @@ def fair_samples(
     # In the first one's order, which for a forecast is that of its series.
     order = np.argsort(places[0][is_known])
     fair = [each[own[is_known][order]] for each, own in zip(found, places, strict=True)]
+    is_limited = any(each.recipe.holdout and each.recipe.holdout.characters for each in pair)
+    if is_limited and split is None and (step := len(order) // _MAX_SPARE_ROWS) > 1:
+        # Most of a long text is new to both, and scoring it all would take longer than training did.
+        stretches = stretches_of(pair[0].preprocessing.targets.values(), fair[0].samples)
+        assert stretches is not None
+        fair = [each[np.flatnonzero(stretches % step == 0)] for each in fair]
+        warnings.append(f"They are compared on one part in {step:,} of the text that neither learnt from.")
     return _member_against_member(pair, fair, noun, warnings)
 
 
@@ -143,13 +152,14 @@ def _unseen(contender: Contender, dataset_id: int, split: str | None) -> tuple[F
     preprocessing, dataset, holdout = contender.preprocessing, contender.dataset, contender.recipe.holdout
     labelled = LabelledData(dataset, preprocessing.targets.values(), preprocessing.timeline)
     samples, warnings = labelled.require(split), []
-    history = RowHistory.of(contender.lineage, dataset, input_columns(preprocessing, dataset))
+    inputs = input_columns(preprocessing, dataset)
+    history = RowHistory.of(contender.lineage, dataset, inputs)
     if history.untold:
         doubt = f"It cannot be told which of these rows checkpoint {contender.checkpoint_id} learnt from."
         if split is None:
             raise Refusal(f"{doubt} Add rows that are new to it as the `test` split, and send that `split`.")
         warnings.append(doubt)
-    learnt = history.learnt
+    learnt = with_repeats(inputs, history.learnt)
     if holdout and holdout.group and holdout.group in dataset.names and split is None:
         # A new row of a group that only one of the two has seen would favour that one.
         groups = group_numbers(dataset[holdout.group], dataset.rows())

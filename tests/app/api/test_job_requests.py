@@ -45,6 +45,7 @@ def test_three_keys_are_enough_and_the_reply_fills_in_the_rest(api, linear, pets
         "validation": 0.1,
         "normalize": True,
         "preprocess": {},
+        "characters": None,
         "positive": "dog",
     } | dict.fromkeys(
         ["targets", "threshold", "group", "time", "series", "window", "horizon", "season", "known"]

@@ -16,6 +16,7 @@ from app.jobs.spec import JobSettings
 from app.learning import gpt_proposal
 from app.learning.labelled_data import LabelledData
 from app.suggestions.suggesting import SuggestionRequest, suggestion_for
+from app.updating import fair_rows
 from engine.document.catalogue import template_graph
 from tests.support.prose import story
 
@@ -91,3 +92,14 @@ def test_effort_limits_a_text_that_one_pass_would_overrun(tmp_path, monkeypatch)
     )
     assert quick["data"]["characters"] == pytest.approx(0.3 * good["data"]["characters"], rel=0.1)
     assert "characters" not in best["data"] and quick["epochs"] == good["epochs"] == 1
+
+
+def test_two_models_of_part_of_a_text_are_compared_on_part_of_the_rest(tmp_path, monkeypatch):
+    monkeypatch.setattr(fair_rows, "_MAX_SPARE_ROWS", 40)
+    dataset = prose(tmp_path, a=numbered(0, 12_000), b=second_edition(numbered(0, 12_000)))
+    job = job_on(dataset, characters=20_000)
+    contender = fair_rows.Contender(1, job.recipe, job.recipe.lineage, dataset)
+    (fair, _), (warning,) = fair_rows.fair_samples((contender, contender), 1, None)
+    scored = words(dataset, fair.samples.rows)
+    assert 30 < len(fair.samples) < 80 and "one part in" in warning
+    assert len(scored & words(dataset, sides(dataset, job)[0])) < 0.05 * len(scored)
