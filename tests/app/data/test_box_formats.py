@@ -324,4 +324,4 @@ def test_copies_with_the_boxes_drawn_on_are_no_images_without_objects(read):
     drawn = {f"VOC/AnnotationsVisualization/drawn{n}.png": png(20 + n) for n in range(3)}
     files = {name: content for name, content in as_voc(SHOWN).items() if "ImageSets" not in name}
     dataset = read(zipped(files | drawn | {"VOC/backgrounds/sky.png": png(9)}))
-    assert len(dataset) == len(SHOWN) + 1 and "Left out 3 images that nothing labels" in said(dataset)
+    assert len(dataset) == len(SHOWN) + 1 and "Left out 3 images in folders of a tool" in said(dataset)

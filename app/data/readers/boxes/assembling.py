@@ -19,7 +19,9 @@ from app.errors import Refusal, listing
 Splits = Mapping[Entry, str | None]
 
 # Tools write copies of the images here, with the boxes drawn on them, and masks and charts.
-_DERIVED_FOLDER = re.compile(r"(?i)visuali[sz]|segmentation|preview|annotated|^(vi[sz]|masks|runs)$")
+_DERIVED_FOLDER = re.compile(
+    r"(?i)visuali[sz]|segmentation|preview|annotated|^(vi[sz]|masks|runs|outputs?|results?|predictions?)$"
+)
 
 
 class BoxFiles(NamedTuple):
@@ -37,6 +39,7 @@ def read_boxes(files: BoxFiles, options: ImportOptions, packer: Packer) -> Datas
             f"which are for {listing(annotations.missing, 3) or 'none'}. Upload the images with them, or set "
             "`boxes` to `none`."
         )
+    files = files._replace(images=_without_derived(files.images, annotations))
     listed = annotations.listed or _split_lists(files)
     images, splits, notes = _in_splits(files.images, annotations, listed)
     places = dict(zip(files.images, places_of(files.images), strict=True))
@@ -59,6 +62,17 @@ def read_boxes(files: BoxFiles, options: ImportOptions, packer: Packer) -> Datas
         notes.append(f"Left out {counted(len(unused), 'other file')}: {listing(unused, 5)}.")
     sizes = split_sizes(splits[image] for image in images)
     return Dataset([column, *classes, boxes], sizes, [*annotations.notes, *notes, *faults, *changes])
+
+
+def _without_derived(images: Sequence[Entry], annotations: Annotations) -> list[Entry]:
+    """Returns the images less those that a tool drew, which would pass for images with no objects."""
+    usual = {name for image in annotations.images for name in image.folders}
+    barred = set(filter(_DERIVED_FOLDER.search, {name for each in images for name in each.folders} - usual))
+    if names := [each.name for each in images if barred.intersection(each.folders)]:
+        annotations.notes.append(
+            f"Left out {counted(len(names), 'image')} in folders of a tool's output: {listing(names, 3)}."
+        )
+    return [each for each in images if barred.isdisjoint(each.folders)]
 
 
 def _split_lists(files: BoxFiles) -> SplitLists | None:
@@ -110,12 +124,9 @@ def _rows(
     labelled = {splits[image] for image in images if image in annotations.images}
     rows: dict[Entry, Annotated | None] = {}
     empty, unlabelled, left_out = [], [], []
-    usual = {name for image in annotations.images for name in image.folders}
     for image in images:
         if image in annotations.images:
             rows[image] = annotations.images[image]
-        elif any(_DERIVED_FOLDER.search(name) for name in image.folders if name not in usual):
-            left_out.append(image.name)
         elif splits[image] in labelled and not annotations.lists_every_image:
             rows[image] = Annotated()
             empty.append(image.name)
