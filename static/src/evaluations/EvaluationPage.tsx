@@ -155,7 +155,7 @@ function Headlines({ evaluation: { metrics, intervals, baseline }, head }: Evalu
       {(nested.length > 0 ? nested : names).map((name) => {
         const [value = 0, naive] = [metrics?.[name], baseline?.metrics[name]];
         const interval = intervals[name];
-        const isBeaten = losesToBaseline(name, value, naive);
+        const isBeaten = losesToBaseline(name, value, naive, names);
         return (
           <div key={name}>
             <dt>{metricTitle(name.replace(own, ""))}</dt>

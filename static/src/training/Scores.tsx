@@ -49,7 +49,7 @@ export function Scores({ job }: { job: Job }) {
           {metricNames([metrics]).map((name) => {
             const key = keyOf(name, source);
             const [value, interval, naive] = [metrics[key] as number, intervals[key], baseline?.metrics[key]];
-            const isBeaten = losesToBaseline(name, value, naive);
+            const isBeaten = losesToBaseline(name, value, naive, metricNames([metrics]));
             return (
               <Table.Tr key={name}>
                 <Table.Td>{metricTitle(name)}</Table.Td>

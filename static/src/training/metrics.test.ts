@@ -40,3 +40,8 @@ test("a forecast is summed up by its MASE, and never by an R² that is pooled ov
   expect(losesToBaseline("mase", 1.4, 1)).toBe(true);
   expect(formatMetric("smape", scores.smape)).toBe("12.3%");
 });
+
+test("a detector's loss is not judged by the baseline's", () => {
+  expect(losesToBaseline("loss", 1.3, 0.9, ["loss", "accuracy"])).toBe(true);
+  expect(losesToBaseline("loss", 1.3, 0.9, ["loss", "map50"])).toBe(false);
+});

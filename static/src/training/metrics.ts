@@ -51,7 +51,14 @@ export function formatMetric(name: string, value: number): string {
 }
 
 /** Returns whether a score is worse than the baseline's. Always answering yes has a recall of 1, which says nothing. */
-export function losesToBaseline(name: string, value: number, naive: number | undefined): boolean {
+export function losesToBaseline(
+  name: string,
+  value: number,
+  naive: number | undefined,
+  others: string[] = [],
+): boolean {
+  // A detector's loss counts the cells that it assigns itself, so giving hardly any box has a low one.
+  if (kindOf(name) === "loss" && others.includes(name.replace(/loss$/, "map50"))) return false;
   if (naive === undefined || kindOf(name) === "recall") return false;
   return LOWER_IS_BETTER.test(name) ? naive < value : naive > value;
 }
