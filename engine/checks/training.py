@@ -50,7 +50,8 @@ def reduced(template: Any) -> Network:
     args = {}
     if "future" in inputs:  # A forecast of two targets, with three quantiles of each.
         inputs["future"], places, args = (3, 5), (3,), {"horizon": 3}
-    outputs = dict.fromkeys(ports(template).outputs, (6, *places))
+    is_per_token = drawn.token_counts and len(drawn.output_shape()) == 2
+    outputs = dict.fromkeys(ports(template).outputs, (*SMALL_INPUTS[1], 77) if is_per_token else (6, *places))
     return build(template, Binding(inputs, outputs, dict.fromkeys(inputs, 77), args=args))
 
 

@@ -20,7 +20,7 @@ def test_a_checkpoint_within_an_epoch_keeps_the_last_calibration(tmp_path):
         )
         kept = []
         for step, targets in enumerate([{}, {"kind": "first"}, {}, {"kind": "second"}], 1):
-            at = SimpleNamespace(epoch=step // 2, step=step, metrics={}, samples_per_second=1.0)
+            at = SimpleNamespace(epoch=step // 2, step=step, metrics={}, samples_per_second=1.0, sample=None)
             with store.chunks.lease() as lease:
                 store.chunks.put(lease, Part.WEIGHTS, [("weight", np.full(1, step), True)])
                 store.attempts.record(job.id, [Save(at, lease, "Saved.", lambda _: True, targets)], b"")

@@ -53,7 +53,8 @@ def differences(trainer, loss_of):
     loss.backward()
     of_loss = assert_within(trainer.advance(1).loss, loss.item(), 1e-4)
     steps = {name: (theirs[name].data.numpy() - each) / RATE for name, each in trainer.weights().items()}
-    return of_loss, max(assert_within(steps[name], each.grad, 1e-4) for name, each in theirs.items())
+    of_gradients = max(assert_within(steps[name], each.grad, 1e-4) for name, each in theirs.items())
+    return float(of_loss), float(of_gradients)
 
 
 def noise(shape, seed=0, step=0):
