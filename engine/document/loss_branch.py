@@ -41,11 +41,13 @@ def mark_loss_branch(definition: Definition, blocks: Container[str]) -> None:
         predicting |= before
     predicting |= {name for name, entry in definition.entries.items() if entry.type == "Input"}
     branch = (layers_before(definition, *terms) | {entry.name for entry in own}) - predicting
-    # A branch that is not joined to its term yet belongs to the loss too.
+    # A branch that is not joined to its term yet belongs to the loss too, as does a twin of its layers.
     while later := {
         name
         for name, entry in definition.entries.items()
-        if name not in branch and any(link.layer in branch for link in entry.inputs)
+        if name not in branch
+        and name not in predicting
+        and (entry.share in branch or any(link.layer in branch for link in entry.inputs))
     }:
         branch |= later
     for name in branch:
