@@ -27,6 +27,7 @@ from tests.support.data import blobs, chain, layer, linear_model, npz
 from tests.support.jobs import ENDLESS
 from tests.support.processes import children_of
 from tests.support.server import ROOT, Server
+from tests.support.sounds import file_of
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The cap and the peak of memory are Linux's")
 
@@ -201,6 +202,12 @@ def download_refusal(api):
     return api.refusal("POST", f"/checkpoints/{ref}/predict", **sent)
 
 
+def writing_refusal(api, **body):
+    model, bias = api.model(chain(X, layer("head", "Linear", out_features=2))), np.zeros(2, np.float32)
+    ref = api.checkpoint(model, {"head.bias": bias}, strict=False)["id"]
+    return api.refusal("POST", f"/checkpoints/{ref}/generate", body)
+
+
 PAST_A_LIMIT = {
     "request: announced": lambda api: announced(api, "/validate", "application/json", 200 << 20),
     "request: streamed": lambda api: streamed(api, "/models", "application/json", b"{", 129),
@@ -233,6 +240,11 @@ PAST_A_LIMIT = {
     "unpacked": lambda api: import_refusal(api, "a.zip", zip_that_declares(10**9, 2)),
     "archive-files": lambda api: import_refusal(api, "a.zip", zip_that_lists(10**9)),
     "pixels": lambda api: import_refusal(api, "a.zip", zip_of({"a/1.png": png(1, declared=60_000)})),
+    "audio-seconds": lambda api: import_refusal(
+        api, "a.zip", zip_of({"a/1.flac": file_of(np.zeros(4000 * 3700, np.int16), 4000, "FLAC")})
+    ),
+    "prompt": lambda api: writing_refusal(api, prompt="a" * 10**7),
+    "generated": lambda api: writing_refusal(api, length=10**9),
     "columns": lambda api: import_refusal(api, "a.csv", ("a," * 10**6 + "a\n") * 3),
     "empty-cells": lambda api: import_refusal(
         api, "a.ods", as_ods([["a"], *[[]] * 3000, [None] * 999 + [1]])
