@@ -4,10 +4,11 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from app.common.memo import Memo
 from app.common.schema import Id
+from app.common.validation_errors import sentences
 from app.data.dataset import Column, Dataset
 from app.data.findings import findings
 from app.errors import Refusal, listing
@@ -89,7 +90,11 @@ def suggestion_for(
     """Returns a suggestion that has passed every check that a job does."""
     request = with_implied_target(dataset, request)
     data = request.model_dump(exclude={"backbone", "effort", "tuning"}, exclude_defaults=True)
-    task = task_of(dataset, request, JobData(**data))
+    try:
+        spec = JobData(**data)
+    except ValidationError as error:
+        raise Refusal(f"No job can take these settings: {sentences(error.errors())[0]}") from None
+    task = task_of(dataset, request, spec)
     draft = JobDraft(dataset, data | {"task": task.task})
     other_task = _other_task(draft, task) if task.is_per_row else None
     if not task.continues_text:

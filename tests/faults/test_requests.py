@@ -26,6 +26,7 @@ from tests.support.client import Client, job_body
 from tests.support.hub import Hub, hub_env
 from tests.support.mutations import mutated_bytes, mutated_json, places
 from tests.support.server import Server
+from tests.support.sounds import call, cell_of, file_of
 
 SECONDS = 120
 CHECKS = [not_a_server_error, checks.status_code_conformance, checks.response_schema_conformance]
@@ -45,6 +46,9 @@ ROWS = {
     "forecasting with known columns": [row | {"promo": 0} for row in SALES[:3]],
     "reconstruction": IMAGE_ROWS,
     "segmentation": IMAGE_ROWS,
+    "detection": IMAGE_ROWS,
+    "sound": [{"audio": cell_of(file_of(call("rise")))}],
+    "language": [{"text": "The old k"}],
     "arrays": [{"x": [[1, 2, 3], [4, 5, 6]], "ids": [1, 2, 3]}],
 }
 
@@ -244,7 +248,7 @@ def test_schemathesis(target, tasks, count, step):
     schema = schema_of(target)
     operations = sorted((each.ok() for each in schema.get_all_operations()), key=turn)[::step]
 
-    def call(case):
+    def send(case):
         make_real(case, real_values(chance.choice(stocks), case.path), chance)
         response = case.call(target.server.url, timeout=SECONDS)
         try:
@@ -267,7 +271,7 @@ def test_schemathesis(target, tasks, count, step):
         # Any text is a sound name, so there is no wrong request to make for a route that takes only that.
         can_be_wrong = operation.query or operation.body or "_id}" in operation.path
         for mode in (GenerationMode.POSITIVE, GenerationMode.NEGATIVE)[: 2 if can_be_wrong else 1]:
-            seed(count)(chosen(given(case=operation.as_strategy(mode))(call)))()
+            seed(count)(chosen(given(case=operation.as_strategy(mode))(send)))()
         if operation.method == "post":
             target.stop_jobs()
     target.assert_sound()

@@ -20,7 +20,10 @@ from tests.engine.formats.exports import TOLERANCE, node, session_of
 from tests.support.client import Client
 from tests.support.data import chain, linear_model, npz
 from tests.support.learning import TEMPLATES, image_file, shapes, zipped
+from tests.support.prose import story
+from tests.support.scenes import scenes_zip
 from tests.support.server import Server
+from tests.support.sounds import call, call_folders, file_of
 
 HOSTILE = '"""\\ {0} \'); raise SystemExit(7) # 苔'
 WORDS = ["the parcel came late and was broken", "thanks, my invoice is all fine now", "Où est ma facture?"]
@@ -155,7 +158,26 @@ CASES = {
         {"target": "y", "inputs": {"x": "x", "ids": "ids"}},
         [npz(**ARRAYS)],
     ),
+    "detection": (
+        chain(node("x", "Input"), node("head", "Conv2d", out_channels="$outputs", kernel_size=8, stride=8)),
+        scenes_zip(range(12)),
+        {"target": "boxes", "preprocess": {"x": {"resize": [16, 16]}}},
+        IMAGES,
+    ),
+    "sound": (
+        chain(node("x", "Input"), node("flat", "Flatten"), HEAD),
+        zipped(call_folders(4)),
+        {"target": "label"},
+        [("rise.wav", file_of(call("rise", seed=9)))],
+    ),
+    "language": (
+        chain(*embedded("tokens")[:2], HEAD),
+        ("book.txt", story(3000).encode()),
+        {"target": "text", "preprocess": {"tokens": {"length": 8}}},
+        [csv_file([{"text": "The old k", "n": 1}])],
+    ),
 }
+ONLY_IN_FULL = ("reconstruction", "arrays", "detection", "language")
 
 
 @pytest.fixture(scope="module")
@@ -206,9 +228,14 @@ def nearly(expected):
     return pytest.approx(expected, rel=TOLERANCE, abs=1e-6) if isinstance(expected, float) else expected
 
 
+# Sound needs SciPy, which is absent here. `test_sounds` runs its downloads.
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=[pytest.mark.full] * (name in ("reconstruction", "arrays"))) for name in CASES],
+    [
+        pytest.param(name, marks=[pytest.mark.full] * (name in ONLY_IN_FULL))
+        for name in CASES
+        if name != "sound"
+    ],
 )
 def test_every_download_predicts_as_the_server_does(api, trained, run, run_without_torch, tmp_path, name):
     ref, (graph, _, _, files) = trained(name), CASES[name]

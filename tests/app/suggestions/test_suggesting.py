@@ -208,3 +208,8 @@ def test_whole_numbers_under_the_name_of_a_thing_are_codes(name):
     values = 10_000.0 + np.arange(1000) % 100
     assert holds_codes(Column(name, "number", values))
     assert not holds_codes(Column("Preis", "number", values))
+
+
+def test_a_group_beside_a_time_is_refused():
+    with pytest.raises(Refusal, match="by `group` or by `time`, not by both"):
+        suggested(table(x=X, shop=Y, y=NOISE), group="shop", time="x")
