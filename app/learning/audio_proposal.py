@@ -25,7 +25,7 @@ def propose_for_audio(draft: "JobDraft", columns: list[Column]) -> None:
     plain = [each for each in plain if each.name != draft.data.get("group")]
     # A published set names each clip's fold, which a new recording does not have.
     others = [each for each in plain if _SPLIT_WORDS.isdisjoint(name_words(each.name))]
-    rows = draft.dataset.rows("train" if "train" in draft.dataset.splits else None)
+    rows = draft.training_rows()
     feature = fitted_audio_feature(sounds[0], rows, None, Preprocess.model_construct(), None)
     template, reason = (
         ("audio-and-table", "One branch reads the clip's spectrogram, and another the rest of the row.")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from app.data.dataset import Column, Dataset
+from app.data.dataset import Column, Dataset, Rows
 from app.errors import Refusal, listing
 from app.learning.audio_proposal import propose_for_audio
 from app.learning.effort import STEP_FACTORS, Effort
@@ -46,6 +46,9 @@ class JobDraft:
     def rows(self) -> int:
         """Returns how many rows there are to train on."""
         return self.dataset.splits.get("train", len(self.dataset))
+
+    def training_rows(self) -> Rows:
+        return self.dataset.rows("train" if "train" in self.dataset.splits else None)
 
     def use_template(self, template: str, reason: str, graph: Json | None = None) -> None:
         self.template, self.graph = template, graph or template_graph(template)

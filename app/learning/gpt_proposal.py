@@ -52,7 +52,7 @@ class TextSize:
     def of(cls, draft: JobDraft) -> Self:
         dataset = draft.dataset
         column = dataset[listed(draft.data["target"])[0]]
-        rows = dataset.rows("train" if "train" in dataset.splits else None)
+        rows = draft.training_rows()
         if column.type not in ("text", "category") or not len(rows := rows[column.present(rows)]):
             raise Refusal(f"A language model learns to write text, but `{column.name}` has none.")
         if len(rows) < 2:

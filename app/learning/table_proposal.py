@@ -94,7 +94,7 @@ def _possible_folds(draft: "JobDraft", columns: list[Column], wanted: int) -> in
     Copies of a row stay together, as does a time.
     """
     dataset, target = draft.dataset, draft.data["target"]
-    rows = dataset.rows("train" if "train" in dataset.splits else None)
+    rows = draft.training_rows()
     rows = rows[dataset[target if isinstance(target, str) else target[0]].present(rows)]
     if group := draft.data.get("group"):
         return int(group_numbers(dataset[group], rows).max()) + 1

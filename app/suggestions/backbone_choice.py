@@ -27,7 +27,7 @@ def branch_for(draft: JobDraft, columns: list[Column], kind: str) -> Branch | No
         return None
     column, text = own[0], None
     if kind == "text":
-        rows = draft.dataset.rows("train" if "train" in draft.dataset.splits else None)
+        rows = draft.training_rows()
         profiles = ((each, TextProfile.of(each, rows)) for each in own)
         column, text = max(profiles, key=lambda pair: pair[1].mean_words)
     return Branch(column, [each for each in columns if each is not column], text)

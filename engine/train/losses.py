@@ -247,14 +247,24 @@ class QuantileLoss(Loss):
         super().check_targets(targets, shape[:-1])
 
 
-class MaskedLoss(Loss):
-    """Takes another loss's mean over the targets that are not IGNORE_VALUE. That must be 0 for a hit."""
+class _AdaptedLoss(Loss):
+    """Applies another loss, whose settings it keeps, in its own `of_share`."""
 
     def __init__(self, loss: Loss) -> None:
         self.inner = loss
 
     def __call__(self, output: Tensor, target: Tensor) -> Tensor:
         return self.of_share(output, target, target)
+
+    @abstractmethod
+    def of_share(self, output: Tensor, target: Tensor, whole: Tensor) -> Tensor: ...
+
+    def config(self) -> dict[str, Any]:
+        return self.inner.config()
+
+
+class MaskedLoss(_AdaptedLoss):
+    """Takes another loss's mean over the targets that are not IGNORE_VALUE. That must be 0 for a hit."""
 
     def of_share(self, output: Tensor, target: Tensor, whole: Tensor) -> Tensor:
         is_counted, count = target > IGNORE_VALUE, ops.sum((whole > IGNORE_VALUE).astype(output.dtype))
@@ -271,38 +281,26 @@ class MaskedLoss(Loss):
     def check_targets(self, targets: Array, shape: Shape) -> None:
         self.inner.check_targets(targets, shape)
 
-    def config(self) -> dict[str, Any]:
-        return self.inner.config()
 
-
-class SequenceLoss(Loss):
+class SequenceLoss(_AdaptedLoss):
     """Applies a loss on classes to each position of outputs that are length × classes."""
 
-    def __init__(self, loss: Loss) -> None:
-        self._loss = loss
-
-    def __call__(self, output: Tensor, target: Tensor) -> Tensor:
-        return self.of_share(output, target, target)
-
     def of_share(self, output: Tensor, target: Tensor, whole: Tensor) -> Tensor:
-        return self._loss.of_share(output.transpose((0, 2, 1)), target, whole)
+        return self.inner.of_share(output.transpose((0, 2, 1)), target, whole)
 
     def correct(self, output: Tensor, target: Tensor) -> Tensor | None:
-        return self._loss.correct(output.transpose((0, 2, 1)), target)
+        return self.inner.correct(output.transpose((0, 2, 1)), target)
 
     def divisor(self, targets: Array) -> float:
-        return self._loss.divisor(targets)
+        return self.inner.divisor(targets)
 
     def check_output(self, shape: Shape) -> None:
         if len(shape) != 2:
             raise EngineError(f"The loss needs length × classes scores, not {show_shape(shape)}.")
-        self._loss.check_output(shape[::-1])
+        self.inner.check_output(shape[::-1])
 
     def check_targets(self, targets: Array, shape: Shape) -> None:
-        self._loss.check_targets(targets, shape[::-1])
-
-    def config(self) -> dict[str, Any]:
-        return self._loss.config()
+        self.inner.check_targets(targets, shape[::-1])
 
 
 LOSSES: dict[str, type[Loss]] = {

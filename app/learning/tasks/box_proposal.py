@@ -36,7 +36,7 @@ def propose_detector(draft: "JobDraft", columns: list[Column], boxes: Column) ->
     draft.assign_inputs({"image": images[:1]}, images, columns)
     own_height, own_width = images[0].shape[-2:]
     own_side = math.sqrt(own_height * own_width)
-    needed = _needed_side(boxes, draft.dataset.rows("train" if "train" in draft.dataset.splits else None))
+    needed = _needed_side(boxes, draft.training_rows())
     largest = min(_MAX_SIDE, max(_MIN_SIDE, _MAX_ENLARGEMENT * own_side))
     side = min(largest, max(needed, _MIN_SIDE, min(own_side, _USUAL_SIDE)))
     height, width = (

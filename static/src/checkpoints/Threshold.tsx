@@ -3,6 +3,15 @@ import type { Checkpoint, Signature } from "../api/types";
 import { SettingField } from "../shell/SettingField";
 import { taskView } from "../tasks/registry";
 
+export const THRESHOLD_SLIDER = {
+  size: "sm",
+  thumbLabel: "Threshold",
+  label: null,
+  min: 0,
+  max: 1,
+  step: 0.01,
+};
+
 export interface ScoringProps {
   checkpoint: Checkpoint;
   signature: Signature;
@@ -46,16 +55,7 @@ export function Threshold({ signature: { targets }, value, onChange }: Threshold
   return (
     <Stack gap={6}>
       {field}
-      <Slider
-        size="sm"
-        thumbLabel="Threshold"
-        label={null}
-        min={0}
-        max={1}
-        step={0.01}
-        value={value ?? first.threshold ?? 0}
-        onChange={onChange}
-      />
+      <Slider {...THRESHOLD_SLIDER} value={value ?? first.threshold ?? 0} onChange={onChange} />
     </Stack>
   );
 }

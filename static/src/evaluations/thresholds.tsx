@@ -2,6 +2,7 @@
 
 import { Group, Slider, Text } from "@mantine/core";
 import { useState } from "react";
+import { THRESHOLD_SLIDER } from "../checkpoints/Threshold";
 import { formatNumber } from "../shell/format";
 import { KeepThreshold } from "../updating/KeepThreshold";
 import type { EvaluatedHead, Head } from "./queries";
@@ -28,18 +29,7 @@ export function ThresholdSlider({ value, drag, settle }: ReturnType<typeof useTh
       <Text size="xs" fw={500} className="figures" flex="none">
         Threshold {formatNumber(value, 3)}
       </Text>
-      <Slider
-        flex={1}
-        size="sm"
-        thumbLabel="Threshold"
-        label={null}
-        min={0}
-        max={1}
-        step={0.01}
-        value={value}
-        onChange={drag}
-        onChangeEnd={settle}
-      />
+      <Slider flex={1} {...THRESHOLD_SLIDER} value={value} onChange={drag} onChangeEnd={settle} />
     </Group>
   );
 }

@@ -9,6 +9,7 @@ from app.data.readers.entries import Entry, Unpacker
 from app.data.readers.folders import SplitLists
 from app.data.readers.naming import split_order
 from app.data.readers.options import ImportOptions
+from app.data.readers.table_choice import TABLE_SUFFIXES, is_template
 from app.data.spelling import clean
 from app.errors import Refusal
 
@@ -17,6 +18,8 @@ Box = tuple[float, float, float, float, str, bool]
 """A box is x0, y0, x1, y1, the name of its class, and whether it is ignored."""
 
 UNNAMED_CLASS = "object"
+MAX_SHARE = 1.5
+"""A box may reach past its image's edge, but a larger number than this is one of pixels."""
 
 
 @dataclass(slots=True)
@@ -63,6 +66,9 @@ class Candidates(NamedTuple):
     options: ImportOptions
     is_asked: bool
     """Is true if boxes are wanted even where the files could be read as something else."""
+
+    def tables(self) -> list[Entry]:
+        return [each for each in self.others if each.suffix in TABLE_SUFFIXES and not is_template(each)]
 
 
 class Found(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 
 from app.data.dataset import Dataset, Floats
 from app.data.readers.boxes.annotations import (
+    MAX_SHARE,
     UNNAMED_CLASS,
     Annotated,
     Annotations,
@@ -21,14 +22,12 @@ from app.data.readers.boxes.image_finder import ImageFinder
 from app.data.readers.entries import Entry
 from app.data.readers.naming import split_of
 from app.data.readers.stacking import header_of
-from app.data.readers.table_choice import TABLE_SUFFIXES, is_template
 from app.data.spelling import clean
 from app.data.tables import read_tables
 from app.data.tables.options import CellType
 from app.errors import Refusal, listing
 
 _MAX_TABLES = 20
-_MAX_SHARE = 1.5
 _PREFIX = re.compile(r"^(bbox|box|bndbox)(?=.)")
 _LAYOUTS = (
     ("corners", "xmin ymin xmax ymax"),
@@ -69,7 +68,7 @@ class _Layout(NamedTuple):
 
 def find_tables(upload: Candidates) -> Found | None:
     """Returns the tables of boxes. One with a row for each image may be meant as a plain table."""
-    tables = [each for each in upload.others if each.suffix in TABLE_SUFFIXES and not is_template(each)]
+    tables = upload.tables()
     layouts = {each: layout for each in tables[:_MAX_TABLES] if (layout := _layout(each, upload))}
     if not layouts:
         return None
@@ -129,7 +128,7 @@ def _read_table(file: Entry, layout: _Layout, upload: Candidates) -> Dataset:
 def _images_in(table: Dataset, layout: _Layout, split: str | None) -> dict[str, Annotated]:
     corners = _corners(table, layout)
     is_blank = np.asarray(np.isnan(corners).all(axis=1))
-    is_relative = bool(np.nanmax(corners, initial=0) <= _MAX_SHARE)
+    is_relative = bool(np.nanmax(corners, initial=0) <= MAX_SHARE)
     cells = [
         table[layout.roles[role]].texts(range(len(table))) if role in layout.roles else [""] * len(table)
         for role in _ROLES

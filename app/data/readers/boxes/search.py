@@ -14,7 +14,7 @@ from app.data.readers.entries import Entry, Unpacker
 from app.data.readers.image_index import ImageIndex, has_image_suffix
 from app.data.readers.options import ImportOptions
 from app.data.readers.pairing import NO_MASKS, find_masks
-from app.data.readers.table_choice import TABLE_SUFFIXES, is_template
+from app.data.readers.table_choice import TABLE_SUFFIXES
 from app.data.tables import TableOptions, preview_table
 from app.data.tables.reading import PREVIEW_ROWS
 from app.errors import Refusal
@@ -82,7 +82,7 @@ class BoxSearch(NamedTuple):
 
 def _has_labels(upload: Candidates, name: str) -> bool:
     """Returns whether a table says something else of the images than their boxes."""
-    tables = [each for each in upload.others if each.suffix in TABLE_SUFFIXES and not is_template(each)]
+    tables = upload.tables()
     if name == "table" or not tables or tables[_MAX_TABLES_TRIED:]:
         return False
     index, unpacker = ImageIndex(upload.images), upload.unpacker

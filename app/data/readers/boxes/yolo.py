@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from functools import cache, partial
 from itertools import islice
 
-from app.data.readers.boxes.annotations import Annotated, Annotations, Box, Candidates, Found, coordinates
+from app.data.readers.boxes.annotations import (
+    MAX_SHARE,
+    Annotated,
+    Annotations,
+    Box,
+    Candidates,
+    Found,
+    coordinates,
+)
 from app.data.readers.boxes.image_finder import ImageFinder
 from app.data.readers.boxes.yolo_settings import Settings, is_settings, listed_splits, read_settings, text_of
 from app.data.readers.entries import Entry
@@ -14,8 +22,6 @@ from app.errors import Refusal
 
 _MAX_BYTES = 16 << 20
 _SAMPLED_FILES = 50
-_MAX_SHARE = 1.5
-"""A box may reach past its image's edge, but a larger number than this is one of pixels."""
 _LINE = re.compile(r"[0-9]+(\.0*)?([ \t]+[-+]?[0-9.,]+([eE][-+]?[0-9]+)?){4}")
 
 
@@ -97,7 +103,7 @@ def _box(line: str, number: int, file: Entry, settings: Settings | None) -> Box:
             f"{where} is `{line.strip()[:60]}`, but must be a class's number and then the centre's x and y, "
             "the width and the height, or the points of a polygon."
         )
-    if max(values) > _MAX_SHARE:
+    if max(values) > MAX_SHARE:
         raise Refusal(f"{where} has {max(values):g}, but YOLO's coordinates are shares from 0 to 1.")
     if settings and int(kind) not in settings.names:
         raise Refusal(f"{where} has the class {kind:g}, which `{settings.file.name}` does not name.")
