@@ -63,7 +63,9 @@ class DatasetChange(Strict):
 
 class Column(Reply):
     name: str
-    type: str = Field(description="number, category, text, date, image, mask, audio or array; more may come.")
+    type: str = Field(
+        description="number, category, text, date, image, mask, boxes, audio, array, or a later one."
+    )
     classes: list[str] | None
     shape: list[int] | None = Field(
         description="Of one image, mask or array. For image files, the usual one."

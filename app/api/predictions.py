@@ -94,7 +94,8 @@ class Predictions(Reply):
         None,
         description="In order. By task: `label` or `labels`, and `probabilities`; `value`, with its 80% "
         "interval from `low` to `high` and a forecast's `times` and `series`; `error` and `value` or "
-        "`image`; `mask`. A long sound adds `windows`, each with `start`, `end`, `weight` and an answer. "
+        "`image`; `mask`; `boxes`; `token` and `probabilities`. "
+        "A long sound adds `windows`, each with `start`, `end`, `weight` and an answer. "
         "Several heads nest by output name.",
     )
     files: list[str] | None = Field(None, description="For images or sounds: the name of each.")

@@ -96,7 +96,9 @@ class JobSettings(Strict):
     )
     early_stopping: Searchable[Config | None] = Field(None, description="`patience` and `min_delta`.")
     augmentation: Searchable[Config | None] = Field(
-        None, description="For images: `flip`, `crop`, `scale`, `shift`, `rotation`, `colour` and `cutout`."
+        None,
+        description="For images: `flip`, `crop`, `scale`, `shift`, `rotation`, `colour` and `cutout`. "
+        "For sound: `shift`, `time_mask`, `band_mask` and `noise`.",
     )
     freeze: Searchable[list[str]] = Field([], description="Whole path prefixes, `*`, and `!path` to except.")
     calibrate: bool = Field(

@@ -100,7 +100,7 @@ def main(usage: str) -> None:
     parser = argparse.ArgumentParser(description=usage, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("files", nargs="*", type=Path)
     parser.add_argument("--text", action="append", default=[])
-    parser.add_argument("--threshold", type=float, help="for two classes, or for multilabel")
+    parser.add_argument("--threshold", type=float, help="for two classes, multilabel or boxes")
     parser.add_argument("--embed", action="store_true", help="print embeddings in place of predictions")
     parser.add_argument("--decimal", choices=(".", ","), help="the files' decimal mark; else training's")
     parser.add_argument(
