@@ -15,9 +15,9 @@ from tests.support.learning import image_column
 
 
 def suggested(size=(64, 48), side=20, backbone=None, **asked):
-    images = [saved(Image.new("L", size, level)) for level in range(8)]
+    images = [saved(Image.new("RGB", size, (level, 99, 0))) for level in range(8)]
     cells = [boxes_cell(size, [[left, 0, left + side, side, 0]]) for left in range(8)]
-    dataset = Dataset([image_column("image", images, (1, *size[::-1])), boxes_column("boxes", ["a"], cells)])
+    dataset = Dataset([image_column("image", images, (3, *size[::-1])), boxes_column("boxes", ["a"], cells)])
     start = backbone and StoredBackbone(
         BACKBONES[backbone], 1, BACKBONES["resnet18.a1_in1k"].recipe.preprocessing
     )
@@ -58,7 +58,9 @@ def test_a_detector_has_all_of_its_backbone_s_tensors_but_the_head(backbone, tun
     assert made.job["init_from"] == {"checkpoint": 1, "strict": False}
 
 
-def test_the_recommendation_foretells_the_backbone_s_own_time():
+def test_the_recommendation_foretells_the_backbone_s_own_time(monkeypatch):
+    # So slow that rounding to seconds hides no difference.
+    monkeypatch.setattr("app.suggestions.duration.multiply_adds_per_second", lambda: 1e6)
     assert suggested().recommended.seconds == suggested(backbone="resnet18.a1_in1k").seconds
 
 
