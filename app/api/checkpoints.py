@@ -95,9 +95,10 @@ class ThresholdChoice(Strict):
 
 
 class DownloadQuery(TextFields):
-    format: Literal["safetensors", "npz", "onnx", "pytorch", "transformers"] = Field(
+    format: Literal["safetensors", "npz", "onnx", "onnx-raw", "pytorch", "transformers"] = Field(
         "safetensors",
-        description="`pytorch` is a zip of `model.py`, `model.safetensors` and `predict.py`. "
+        description="`onnx-raw` is an ONNX file that takes raw input and gives predictions. "
+        "`pytorch` is a zip of `model.py`, `model.safetensors` and `predict.py`. "
         "`transformers` is a zip for `from_pretrained`, of a model that came from such files.",
     )
 
@@ -226,8 +227,8 @@ def download_checkpoint(
     stem = checkpoint.name or _unnamed_stem(bench.store.models.get(checkpoint.model_id).name, checkpoint.id)
     if query.format == "transformers":
         return _file(family_download(bench.store, checkpoint), f"{stem}-transformers.zip")
-    suffix = "zip" if query.format == "pytorch" else query.format
-    return _file(download(bench.store, checkpoint, query.format), f"{stem}.{suffix}")
+    ending = {"pytorch": ".zip", "onnx-raw": "-raw.onnx"}.get(query.format, f".{query.format}")
+    return _file(download(bench.store, checkpoint, query.format), stem + ending)
 
 
 def _unnamed_stem(model_name: str, checkpoint_id: int) -> str:

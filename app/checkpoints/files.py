@@ -14,7 +14,7 @@ from app.checkpoints.metadata import DAMAGED, dump_metadata, load_metadata
 from app.checkpoints.thresholds import recipe_in_use
 from app.checkpoints.weight_size import check_weights
 from app.errors import Refusal, problem
-from app.exporting.downloads import onnx_file, pytorch_zip
+from app.exporting.downloads import onnx_file, pytorch_zip, raw_onnx_file
 from app.exporting.merging import MergedCheckpoint
 from app.learning.recipe import Recipe, invalid_model_refusal
 from app.learning.recipe_codec import dump_recipe
@@ -54,7 +54,7 @@ def download(store: Store, checkpoint: CheckpointRow, file_format: str) -> Downl
     if file_format == "safetensors":
         described = dump_metadata(model.name, model.graph, recipe)
         return checked_download(lease, lambda: write_safetensors(lease.streams(), described))
-    write = {"onnx": onnx_file, "pytorch": pytorch_zip}[file_format]
+    write = {"onnx": onnx_file, "onnx-raw": raw_onnx_file, "pytorch": pytorch_zip}[file_format]
     plain = MergedCheckpoint(lease, model.graph, in_use := recipe_in_use(checkpoint))
     described = dump_metadata(model.name, plain.graph, recipe)
     return checked_download(lease, lambda: write(plain, in_use, described))

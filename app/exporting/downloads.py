@@ -21,6 +21,13 @@ def onnx_file(plain: MergedCheckpoint, recipe: Recipe, metadata: Mapping[str, st
         return write_onnx(plain.graph, plain.streams(), recipe.args, recipe.binding, own, recipe.members)
 
 
+def raw_onnx_file(plain: MergedCheckpoint, recipe: Recipe, metadata: Mapping[str, str]) -> Iterator[bytes]:
+    """Yields a file that takes raw input. It is made to be handed out, so it has no hashes of rows."""
+    from app.exporting.raw.model import raw_model  # Loading onnx would slow every start.
+
+    return raw_model(plain.graph, plain.streams(), recipe).chunks()
+
+
 def pytorch_zip(plain: MergedCheckpoint, recipe: Recipe, metadata: Mapping[str, str]) -> Iterator[bytes]:
     """Yields a zip for PyTorch. What users wrote, such as class names, is only data in its weights file."""
     with limits_lifted():

@@ -16,7 +16,7 @@ from app.learning.scaling import VALUES_IN_CACHE, Floats, Scaling, blocks, by_ch
 _SAMPLED_VALUES = 1 << 22
 _MIN_SAMPLED_ROWS = 256
 _MIN_LEARNABLE = 5  # With fewer outliers on a side, a network cannot learn what they mean.
-_MAX_EXCESS = 10  # deviations
+MAX_EXCESS = 10  # deviations
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class OutlierLimits:
 
     def is_ignored(self, values: Floats) -> Flags:
         """Flags the outliers that a network takes as missing, since it cannot have learnt their meaning."""
-        return self._beyond(values, *self._input_table[2:])
+        return self._beyond(values, *self.input_table[2:])
 
     def is_novel(self, values: Floats) -> Flags:
         """Flags the values that lie far from all of training's, its outliers included."""
@@ -133,12 +133,12 @@ class OutlierLimits:
 
     def squashed(self, values: Floats, scaling: Scaling) -> Floats:
         """Returns the values with those that lie far out drawn in by a logarithm, and the rest unchanged."""
-        low, high = self._input_table[:2]
+        low, high = self.input_table[:2]
         if not self._beyond(values, low, high).any():
             return values
         runs, std = by_channel(values, len(self.least)), np.array(scaling.std)[:, np.newaxis]
         near = runs.clip(low, high)
-        excess = np.minimum(np.log1p(np.abs(runs - near) / std), _MAX_EXCESS)
+        excess = np.minimum(np.log1p(np.abs(runs - near) / std), MAX_EXCESS)
         return np.asarray(near + np.sign(runs - near) * excess * std).reshape(values.shape)
 
     def _beyond(self, values: Floats, low: Floats, high: Floats) -> Flags:
@@ -158,11 +158,11 @@ class OutlierLimits:
     @cached_property
     def _ordinary(self) -> tuple[Floats, Floats]:
         """Returns the narrowest of all the ranges."""
-        ends = np.concatenate([self._margins, self._table[2:], self._input_table])[..., 0]
+        ends = np.concatenate([self._margins, self._table[2:], self.input_table])[..., 0]
         return ends[::2].max(axis=0), ends[1::2].min(axis=0)
 
     @cached_property
-    def _input_table(self) -> Floats:
+    def input_table(self) -> Floats:
         """Returns where squashing starts, below and above, then where values count as missing."""
         table = np.concatenate([self._margins, self._table[2:]])
         for each in self.outliers:

@@ -166,18 +166,18 @@ class LargeCategoryFeature(_Classes):
 
     def encode(self, column: Column, rows: Rows) -> Floats:
         places = self.positions(column, rows)
-        return np.hstack([self._table[places], places[:, np.newaxis] == self.flagged, self._codes[places]])
+        return np.hstack([self.table[places], places[:, np.newaxis] == self.flagged, self.codes[places]])
 
     def statistics(self, counts: NDArray[np.int64], effects: Floats) -> Floats:
         """Returns the first numbers of each class, with a last row for any other value."""
         return np.pad(np.vstack([effects, np.log1p(counts) / 4], dtype=np.float32).T, ((0, 1), (0, 0)))
 
     @cached_property
-    def _table(self) -> Floats:
+    def table(self) -> Floats:
         return self.statistics(np.array(self.counts), np.reshape(self.effects, (-1, len(self.classes))))
 
     @cached_property
-    def _codes(self) -> Floats:
+    def codes(self) -> Floats:
         """Returns each class's code. It follows from the name, so twin Inputs and later jobs agree on it."""
         codes = np.zeros((len(self.classes) + 1, self.code_size), np.float32)
         if self.code_size:

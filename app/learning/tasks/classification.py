@@ -161,12 +161,12 @@ class Classification(SingleLabelTask):
 
     def _with_own_threshold(self) -> Self:
         is_given = self.threshold is not None and not self.is_balanced
-        if is_given or len(self.classes) > 2 or not (offsets := self._offsets).any():
+        if is_given or len(self.classes) > 2 or not (offsets := self.offsets).any():
             return self
         return replace(self, threshold=threshold_at(math.exp(-self._margins(offsets[np.newaxis])[0])))
 
     @property
-    def _offsets(self) -> Floats:
+    def offsets(self) -> Floats:
         """Returns what is added to true logits before the highest is chosen."""
         if self.is_balanced:
             # A class that training lacks gets no help.
@@ -175,7 +175,7 @@ class Classification(SingleLabelTask):
         return np.asarray(np.log(self.loss_weights or np.ones(len(self.classes))))
 
     def chosen(self, logits: Floats) -> Array:
-        offsets = self._offsets
+        offsets = self.offsets
         return super().chosen(logits + offsets if self.threshold is None and offsets.any() else logits)
 
     @property

@@ -267,12 +267,17 @@ class Multilabel(LogitsTask):
         return self.by_label(outputs)[:, focus.place]
 
     def chosen(self, logits: Floats) -> Flags:
+        return np.asarray(logits >= self.lowest_logits)
+
+    @property
+    def lowest_logits(self) -> Floats | float:
+        """Returns the logit from which each label is chosen."""
         if self.has_one_threshold:
-            return logits >= logit(self.threshold)
+            return logit(self.threshold)
         if not self.is_balanced:
-            return np.asarray(logits >= -np.log(self.loss_weights))
+            return np.asarray(-np.log(self.loss_weights))
         # F1 is best between a label's own rate and even odds. At the rate, false alarms would swamp a row.
-        return np.asarray(logits >= np.minimum([logit(share) / 2 for share in self.shares], 0))
+        return np.asarray(np.minimum([logit(share) / 2 for share in self.shares], 0))
 
 
 def lists_labels(column: Column) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from onnx import ValueInfoProto, helper
+from onnx import ModelProto, ValueInfoProto, helper
 
 from engine.core.tensor import Tensor
 from engine.document import Binding
@@ -31,6 +31,19 @@ def write_onnx(
     members: int = 1,
 ) -> Iterator[bytes]:
     """Returns the file's bytes in chunks. What cannot be written is refused before the first."""
+    model, weights = onnx_model(graph, tensors, args, binding, members)
+    helper.set_model_props(model, dict(metadata or {}))
+    return serialized(model, weights)
+
+
+def onnx_model(
+    graph: Any,
+    tensors: Iterable[StreamedTensor],
+    args: Mapping[str, Any] | None,
+    binding: Binding | None,
+    members: int,
+) -> tuple[ModelProto, list[StreamedTensor]]:
+    """Returns the model without its weights, and the weights that it reads."""
     networks, wirings = zip(
         *(trace_layers(graph, args, binding, members) for _ in range(members)), strict=True
     )
@@ -64,9 +77,8 @@ def write_onnx(
         ir_version=IR_VERSION,
         opset_imports=[helper.make_opsetid("", OPSET)],
     )
-    helper.set_model_props(model, dict(metadata or {}))
     weights = [replace(tensor, name=names[tensor.name]) for tensor in tensors]
-    return serialized(model, [tensor for tensor in weights if tensor.name in needed])
+    return model, [tensor for tensor in weights if tensor.name in needed]
 
 
 def _described(tensors: Mapping[str, Tensor]) -> list[ValueInfoProto]:

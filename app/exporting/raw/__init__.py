@@ -1,0 +1,1 @@
+"""Writes a checkpoint as one ONNX file that takes raw input and gives predictions."""

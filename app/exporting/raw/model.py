@@ -1,0 +1,139 @@
+"""Puts a checkpoint's preprocessing before its network, and its decoding after it."""
+
+import json
+from collections.abc import Callable, Container, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto, ModelProto, helper, version_converter
+
+from app.errors import Refusal
+from app.exporting.raw import categories, heads, numbers  # noqa: F401 (They register their rules.)
+from app.exporting.raw.graph import ML_DOMAIN, Port, RawGraph
+from app.exporting.raw.rules import FEATURE_RULES, TASK_RULES
+from app.learning.input_encoder import InputEncoder
+from app.learning.preprocessing import Preprocessing
+from app.learning.recipe import Recipe
+from engine.formats import StreamedTensor
+from engine.formats.onnx_export.model import onnx_model
+from engine.formats.onnx_export.streaming import serialized
+from engine.limits import limits_lifted
+
+OPSET, ML_OPSET, IR_VERSION = 20, 2, 9  # The oldest that can split strings.
+SIGNATURE_KEY = "layersmith.signature"
+NETWORK = "network/"
+"""Starts the names of the network's own nodes and weights."""
+_INSTEAD = "Download it as `pytorch` or `onnx`, and use `predict.py`."
+
+
+@dataclass(frozen=True)
+class RawModel:
+    model: ModelProto
+    """Holds all but the weights."""
+    weights: list[StreamedTensor]
+
+    def chunks(self) -> Iterator[bytes]:
+        """Returns the file's bytes. They can be read once."""
+        return serialized(self.model, self.weights)
+
+
+def raw_model(graph: dict[str, Any], tensors: Iterable[StreamedTensor], recipe: Recipe) -> RawModel:
+    """Returns the model that takes raw input, or refuses one with a step that has no rule."""
+    preprocessing, g = _exportable(recipe), RawGraph(recipe)
+    g.path = "encode"
+    for name, encoder in preprocessing.inputs.items():
+        g.nodes.append(helper.make_node("Identity", [_encoded(g, encoder)], [NETWORK + name], f"feed/{name}"))
+    network, weights = _network(graph, tensors, recipe)
+    g.nodes += network.node
+    g.constants += network.initializer
+    g.path = "decode"
+    for name, target in preprocessing.targets.items():
+        g.head = name if preprocessing.has_heads else None
+        TASK_RULES[target.task](g, target, NETWORK + name)
+    return _finished(g, weights)
+
+
+def _exportable(recipe: Recipe) -> Preprocessing:
+    if (preprocessing := recipe.preprocessing) is None:
+        raise Refusal(
+            "These weights were uploaded without preprocessing, so no file of them can take raw input. "
+            "Download them as `onnx`."
+        )
+    for target in preprocessing.targets.values():
+        if target.task not in TASK_RULES:
+            raise Refusal(f"`onnx-raw` is not made for a model whose task is `{target.task}`. {_INSTEAD}")
+    for feature in preprocessing.features():
+        if feature.kind not in FEATURE_RULES:
+            raise Refusal(
+                f"`onnx-raw` has no standard operators to read `{feature.column}`, which is encoded as "
+                f"`{feature.kind}`. {_INSTEAD}"
+            )
+    return preprocessing
+
+
+def _encoded(g: RawGraph, encoder: InputEncoder) -> str:
+    parts = [FEATURE_RULES[feature.kind](g, feature) for feature in encoder.features if all(feature.shape)]
+    flat = g.side_by_side(parts, np.int64 if encoder.vocabulary else np.float32)
+    return g.reshape(flat, encoder.shape)
+
+
+def _network(
+    graph: dict[str, Any], tensors: Iterable[StreamedTensor], recipe: Recipe
+) -> tuple[GraphProto, list[StreamedTensor]]:
+    """Returns the plain export at this file's opset, with `NETWORK` before each name."""
+    with limits_lifted():
+        model, weights = onnx_model(graph, tensors, recipe.args, recipe.binding, recipe.members)
+    # The converter must know the weights' shapes, but not their values.
+    model.graph.input.extend(
+        helper.make_tensor_value_info(x.name, helper.np_dtype_to_tensor_dtype(np.dtype(x.dtype)), x.shape)
+        for x in weights
+    )
+    network = version_converter.convert_version(model, OPSET).graph
+    _rename(network, lambda name: NETWORK + name)
+    for node in network.node:
+        node.name = NETWORK + (node.name or node.output[0])
+    return network, [replace(tensor, name=NETWORK + tensor.name) for tensor in weights]
+
+
+def _finished(g: RawGraph, weights: list[StreamedTensor]) -> RawModel:
+    inputs = [*g.inputs.values()]
+    # An input always has its column's name, so whatever else has that name gives way.
+    outputs = [replace(port, name=_unlike(port.name, g.inputs, "output_")) for port in g.outputs]
+    public = {port.value: port.name for port in (*inputs, *outputs)}
+    taken = set(public.values())
+
+    def final(name: str) -> str:
+        return public[name] if name in public else _unlike(name, taken, "_")
+
+    graph = helper.make_graph(g.nodes, "model", [], [], g.constants)
+    _rename(graph, final)
+    graph.input.extend(map(Port.value_info, inputs))
+    graph.output.extend(map(Port.value_info, outputs))
+    opsets = [helper.make_opsetid("", OPSET)]
+    if any(node.domain for node in g.nodes):
+        opsets.append(helper.make_opsetid(ML_DOMAIN, ML_OPSET))
+    model = helper.make_model(graph, producer_name="Layersmith", ir_version=IR_VERSION, opset_imports=opsets)
+    signature = {"inputs": [*map(Port.to_json, inputs)], "outputs": [*map(Port.to_json, outputs)]}
+    helper.set_model_props(model, {SIGNATURE_KEY: json.dumps(signature)})
+    return RawModel(model, [replace(tensor, name=final(tensor.name)) for tensor in weights])
+
+
+def _unlike(name: str, taken: Container[str], prefix: str) -> str:
+    while name in taken:
+        name = prefix + name
+    return name
+
+
+def _rename(graph: GraphProto, new: Callable[[str], str]) -> None:
+    """Renames every value of a graph and of its subgraphs."""
+    for value in (*graph.input, *graph.output, *graph.value_info):
+        value.name = new(value.name)
+    for constant in graph.initializer:
+        constant.name = new(constant.name)
+    for node in graph.node:
+        node.input[:] = [name and new(name) for name in node.input]
+        node.output[:] = [name and new(name) for name in node.output]
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _rename(attribute.g, new)

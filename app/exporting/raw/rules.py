@@ -1,0 +1,30 @@
+"""Registers how each kind of feature and each task is written as ONNX nodes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from app.exporting.raw.graph import RawGraph
+
+FeatureRule = Callable[[RawGraph, Any], str]
+"""Declares a feature's input, and returns what its `encode` gives: a flat row each, in any dtype."""
+TaskRule = Callable[[RawGraph, Any, str], None]
+"""Declares the outputs that a task's `decode` gives for the network's float32 output."""
+
+FEATURE_RULES: dict[str, FeatureRule] = {}
+TASK_RULES: dict[str, TaskRule] = {}
+
+
+def encodes(kind: str) -> Callable[[FeatureRule], FeatureRule]:
+    def register(rule: FeatureRule) -> FeatureRule:
+        FEATURE_RULES[kind] = rule
+        return rule
+
+    return register
+
+
+def decodes(task: str) -> Callable[[TaskRule], TaskRule]:
+    def register(rule: TaskRule) -> TaskRule:
+        TASK_RULES[task] = rule
+        return rule
+
+    return register

@@ -1,0 +1,58 @@
+"""Runs an `onnx-raw` file as a user would, who goes by its inputs' names and types."""
+
+import json
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+TOLERANCE = 1e-4
+
+
+class RawFile:
+    def __init__(self, content):
+        onnx.checker.check_model(content, full_check=True)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        self.session = onnxruntime.InferenceSession(content, options)
+        self.signature = json.loads(self.session.get_modelmeta().custom_metadata_map["layersmith.signature"])
+
+    def run(self, rows):
+        """Returns the outputs by name."""
+        feeds = {
+            each.name: np.array(
+                ["" if row[each.name] is None else str(row[each.name]) for row in rows], object
+            )
+            if each.type == "tensor(string)"
+            else np.array([row[each.name] for row in rows], np.float64)
+            for each in self.session.get_inputs()
+        }
+        names = [each.name for each in self.session.get_outputs()]
+        return dict(zip(names, self.session.run(names, feeds), strict=True))
+
+    def check(self, rows, predictions):
+        """Asserts that the file gives every field of the server's predictions, and no other."""
+        outputs, first = self.run(rows), self.signature["outputs"][0]
+        heads = predictions[0].values() if first["head"] else predictions[:1]
+        assert len(outputs) == sum(map(len, heads))
+        for port in self.signature["outputs"]:
+            expected = [(each[port["head"]] if port["head"] else each)[port["field"]] for each in predictions]
+            found = outputs[port["name"]]
+            if port["field"] == "label":
+                assert found.tolist() == expected
+            elif port["field"] == "labels":
+                assert [np.array(port["classes"])[flags].tolist() for flags in found] == expected
+            else:
+                if port["field"] == "probabilities":
+                    expected = [[each[name] for name in port["classes"]] for each in expected]
+                assert found == pytest.approx(np.array(expected), rel=TOLERANCE, abs=TOLERANCE)
+
+
+def check_against_server(api, ref, rows):
+    file = RawFile(api.download(ref, format="onnx-raw"))
+    predictions = api.predict(ref, rows=rows)["predictions"]
+    file.check(rows, predictions)
+    file.check(rows[:1], predictions[:1])
+    assert {len(values) for values in file.run([]).values()} == {0}
+    return file
