@@ -1,5 +1,6 @@
 """Serves the workbench on a port."""
 
+import asyncio
 import gc
 import ipaddress
 import logging
@@ -8,7 +9,9 @@ import socket
 import sys
 import threading
 import webbrowser
+from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
 from urllib.parse import quote
 
 import uvicorn
@@ -17,6 +20,7 @@ from app.api import create_app
 from app.api.access import Access, access_at
 from app.api.page import PAGE
 from app.errors import Refusal
+from app.idle import is_in_use
 from app.settings import Settings
 from app.store.folder import check_unlocked, note_address
 from app.workbench import Workbench
@@ -24,12 +28,15 @@ from app.workbench import Workbench
 logger = logging.getLogger(__name__)
 
 _OPEN_FILES = 8192
+_TICKS_BETWEEN_CHECKS = 5  # of a tenth of a second
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, workbench: Workbench) -> None:
+    def __init__(
+        self, config: uvicorn.Config, workbench: Workbench, is_needed: Callable[[], bool] | None
+    ) -> None:
         super().__init__(config)
-        self._workbench = workbench
+        self._workbench, self._is_needed = workbench, is_needed
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -41,14 +48,21 @@ class _Server(uvicorn.Server):
         # long to get it back from a long one. The default is 5 ms.
         sys.setswitchinterval(0.0005)
 
+    async def on_tick(self, counter: int) -> bool:
+        if self._is_needed and counter % _TICKS_BETWEEN_CHECKS == 0:
+            self.should_exit |= not await asyncio.to_thread(self._is_needed)
+        return await super().on_tick(counter)
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # Uvicorn waits for open responses, so the event streams must hear first.
         self._workbench.closing.set()
         await super().shutdown(sockets)
 
 
-def run(settings: Settings, host: str, port: int, asked: Access, *, open_browser: bool) -> None:
-    """Serves until interrupted. A taken port or data folder is refused before any job starts."""
+def run(
+    settings: Settings, host: str, port: int, asked: Access, *, open_browser: bool, while_used: bool
+) -> None:
+    """Serves until interrupted, or only `while_used`. A taken port or data folder is refused before any job starts."""
     check_unlocked(settings.data_dir)  # The same command twice would otherwise hear only of the port.
     _allow_open_files()
     with _listen(host, port) as listener, closing(Workbench(settings)) as workbench:
@@ -61,8 +75,9 @@ def run(settings: Settings, host: str, port: int, asked: Access, *, open_browser
         if open_browser:
             # Not the link with the token, which would show in the list of processes.
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+        is_needed = partial(is_in_use, settings.data_dir, workbench.store) if while_used else None
         with suppress(KeyboardInterrupt):
-            _Server(config, workbench).run([listener])
+            _Server(config, workbench, is_needed).run([listener])
 
 
 def _allow_open_files() -> None:

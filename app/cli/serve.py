@@ -73,6 +73,8 @@ def serve(
         ),
     ] = None,
     no_browser: Annotated[bool, option("no-browser", "Do not open the page.", metavar="")] = False,
+    # For `layersmith.connect()`: stop once no client and no job is left.
+    while_used: Annotated[bool, typer.Option("--while-used", hidden=True)] = False,
 ) -> None:
     """Start the workbench: the page, the API and the workers."""
     # The other commands would wait a second for these imports.
@@ -88,4 +90,11 @@ def serve(
     settings = Settings(
         data_dir.expanduser().resolve(), workers, backbones_dir, save_seconds, hang_seconds, ray
     )
-    run(settings, host, port, asked_access(token, allow_host or ()), open_browser=not no_browser)
+    run(
+        settings,
+        host,
+        port,
+        asked_access(token, allow_host or ()),
+        open_browser=not no_browser,
+        while_used=while_used,
+    )

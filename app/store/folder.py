@@ -11,6 +11,8 @@ from app.errors import Conflict, Refusal
 
 DATABASE, DATASETS, EVALUATIONS = "layersmith.db", "datasets", "evaluations"
 FEATURES = "feature-cache"
+# The Python client, which imports nothing from here, knows these three by their names.
+CLIENTS = "clients"
 _LOCK, _OWNER_FILE = "server.lock", "server.txt"
 
 
