@@ -62,7 +62,7 @@ class _Server(uvicorn.Server):
 def run(
     settings: Settings, host: str, port: int, asked: Access, *, open_browser: bool, while_used: bool
 ) -> None:
-    """Serves until interrupted, or only `while_used`. A taken port or data folder is refused before any job starts."""
+    """Serves until interrupted, or `while_used`. A taken port or folder is refused before any job starts."""
     check_unlocked(settings.data_dir)  # The same command twice would otherwise hear only of the port.
     _allow_open_files()
     with _listen(host, port) as listener, closing(Workbench(settings)) as workbench:

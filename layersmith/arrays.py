@@ -25,7 +25,7 @@ def as_array(values: Any) -> NDArray[Any]:
     array = np.asarray(values.toarray() if hasattr(values, "toarray") else values)
     if not array.ndim:
         raise TypeError(
-            f"Data must be a DataFrame, a path, a list of rows or arrays, but this is a {type(values).__name__}."
+            f"Data must be a DataFrame, a path, a list of rows or arrays, not a {type(values).__name__}."
         )
     return array
 
