@@ -84,9 +84,11 @@ def _jpeg_size(content: bytes) -> tuple[int, int]:
 
 def upright_size(column: Column, row: int) -> tuple[int, int]:
     """Returns the width and height of a cell's image, without decoding it if it is a JPEG."""
-    if column.blob is not None and (content := column.content(row)).startswith(JPEG_START):
-        return _jpeg_size(content)
-    return image_at(column, row).size
+    return _jpeg_size(column.content(row)) if is_jpeg(column, row) else image_at(column, row).size
+
+
+def is_jpeg(column: Column, row: int) -> bool:
+    return column.blob is not None and column.content(row).startswith(JPEG_START)
 
 
 @cache

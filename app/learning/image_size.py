@@ -54,12 +54,11 @@ def sized_image_feature(
         interpolation,
         None,
         channels_last,
+        decoding_margin=old.decoding_margin if old else None,
         rounds_down=bool(old and old.rounds_down),
     )
     if feature.is_large(column):  # Every epoch decodes it again, so that is done at the least size.
         feature = replace(feature, decoding_margin=1)
-    elif old:
-        feature = replace(feature, decoding_margin=old.decoding_margin)
     return replace(feature, scaling=old.scaling) if old and old.channels == channels else feature
 
 

@@ -75,7 +75,9 @@ def writer_config(feature: Feature) -> Json:
 
 def resnet_recipe(side: int, class_count: int) -> Recipe:
     """Returns the recipe from raw images to ImageNet's classes, which go by their numbers."""
-    image = ImageFeature("image", 3, (side, side), _RESNET_SHORT_SIDE, "bicubic", IMAGENET)
+    image = ImageFeature(
+        "image", 3, (side, side), _RESNET_SHORT_SIDE, "bicubic", IMAGENET, decoding_margin=None
+    )
     classes = tuple(map(str, range(class_count)))
     return recipe_for(image, "fc", Classification("label", classes, counts=(1,) * class_count))
 
@@ -112,7 +114,16 @@ def image_feature(processor: Json | None, model_type: str, shape: list[int]) -> 
         size = crop if isinstance(crop, tuple) else (side, side)
         interpolation = RESAMPLING[given["resample"]]
         scaling = _scaling(given, channels)
-        return ImageFeature("image", channels, size, resize or size, interpolation, scaling, rounds_down=True)
+        return ImageFeature(
+            "image",
+            channels,
+            size,
+            resize or size,
+            interpolation,
+            scaling,
+            decoding_margin=None,
+            rounds_down=True,
+        )
     except (ValueError, TypeError, LookupError, ZeroDivisionError) as error:
         raise Refusal(f"`{PROCESSOR_FILE}` has a setting that cannot be used: {error}.") from error
 

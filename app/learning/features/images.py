@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from app.data.dataset import Column, Rows
-from app.data.images import file_of, image_at, to_grey_or_rgb
+from app.data.images import file_of, image_at, is_jpeg, to_grey_or_rgb
 from app.errors import Refusal
 from app.learning.features.base import BaseFeature, ByteEncoding, CellSpec, squeezed
 from app.learning.scaling import Floats, Scaling, check_channels, scaled, subsample, unscaled
@@ -30,10 +30,11 @@ WHITE = 255
 
 MAX_RESIDENT_BYTES = 1 << 30
 """Limits a column's files and float32 values together, if all are to be encoded beforehand."""
-FULL_QUALITY_MARGIN = 3
-"""A JPEG that is decoded at so many times the size needed looks the same as one decoded whole."""
+JPEG_REDUCTIONS = (1, 2, 4, 8)
+"""A JPEG can be decoded so many times smaller, which gives nearly the means of its blocks of pixels."""
 
 _SAMPLED_IMAGES = 256
+_FIRST_RELEASE_MARGIN = 3
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,11 @@ class ImageFeature(BaseFeature):
     """Applies to levels that run from 0 to 1."""
     channels_last: bool = False
     """Tells whether the network takes height × width × channels, as those from TensorFlow do."""
-    decoding_margin: int = FULL_QUALITY_MARGIN
-    """A JPEG is decoded at the least size that its format allows and that is this many times the model's."""
+    decoding_margin: int | None = _FIRST_RELEASE_MARGIN
+    """A JPEG is decoded at the least size that its format allows and that is this many times the model's.
+
+    With 1, other formats are reduced alike. With None, all are decoded whole, so only their pixels count.
+    """
     kind: Literal["image"] = "image"
     rounds_down: bool = False
     """Tells whether the resized sides and the crop's offset round down, as in transformers."""
@@ -69,7 +73,7 @@ class ImageFeature(BaseFeature):
         check_channels(self.scaling, 1, self.channels)
         if self.channels not in (1, 3) or not all(0 < side <= MAX_SIDE for side in self._sides):
             raise ValueError("the image's size is out of range")
-        if not 1 <= self.decoding_margin <= FULL_QUALITY_MARGIN:
+        if self.decoding_margin not in (None, 1, _FIRST_RELEASE_MARGIN):
             raise ValueError("the margin for decoding is out of range")
 
     def is_large(self, column: Column) -> bool:
@@ -143,6 +147,11 @@ class ImageFeature(BaseFeature):
         return [{"base64": as_png(image_at(column, row))} for row in range(len(values))]
 
     @property
+    def min_decoded_side(self) -> int | None:
+        """Returns the side down to which an image may be reduced before it is resized, if it may be."""
+        return self.decoding_margin * max(self._sides) if self.resize and self.decoding_margin else None
+
+    @property
     def _sides(self) -> tuple[int, ...]:
         resized = self.resize if isinstance(self.resize, tuple) else (self.resize,)
         return (*self.size, *(side for side in resized if isinstance(side, int)))
@@ -171,8 +180,7 @@ class ImageFeature(BaseFeature):
         """Returns one image's flat levels, channels first: bytes, or floats where it is deeper."""
         if isinstance(column, PartlyResizedColumn) and row in column.framed:
             return column.framed[row].reshape(-1).astype(np.float32)
-        min_side = self.decoding_margin * max(self._sides) if self.resize else None
-        image = to_grey_or_rgb(image_at(column, row, min_side), self.channels)
+        image = self._opened(column, row)
         height, width = self.size
         resample = Image.Resampling[self.interpolation.upper()]
         resized_height, resized_width = self._resized(image.height, image.width)
@@ -185,6 +193,14 @@ class ImageFeature(BaseFeature):
         image = image.resize((resized_width, resized_height), resample)
         levels = np.asarray(image.crop((left, top, left + width, top + height)))
         return np.broadcast_to(np.moveaxis(np.atleast_3d(levels), 2, 0), self.shape).reshape(-1)
+
+    def _opened(self, column: Column, row: int) -> Image.Image:
+        """Returns an image with the model's channels, reduced as `decoding_margin` says."""
+        least = self.min_decoded_side
+        image = to_grey_or_rgb(image_at(column, row, least), self.channels)
+        if not least or self.decoding_margin != 1 or is_jpeg(column, row):
+            return image
+        return image.reduce(max(each for each in JPEG_REDUCTIONS if each <= max(1, min(image.size) // least)))
 
     def _resized(self, height: int, width: int) -> tuple[int, int]:
         if self.resize is None or isinstance(self.resize, tuple):

@@ -190,6 +190,16 @@ def test_only_a_large_set_is_decoded_at_the_least_size_and_the_recipe_keeps_that
     assert (by_pillow(8) != by_pillow(32)).any()
 
 
+@pytest.mark.parametrize(("margin", "reduction"), [(None, 1), (3, 1), (1, 4)])
+def test_only_a_large_set_reduces_other_formats_as_it_does_a_jpeg(margin, reduction):
+    feature = ImageFeature("image", 3, (5, 5), 5, "bilinear", None, decoding_margin=margin)
+    expected = Image.fromarray(PHOTOS[0]).reduce(reduction).resize((5, 5), Image.Resampling.BILINEAR)
+    encoded = feature.encode(image_column("image", [saved(PHOTOS[0])], (3, 32, 32)), np.array([0]))
+    np.testing.assert_array_equal(
+        (encoded * 255).round().reshape(3, 5, 5), np.moveaxis(np.asarray(expected), 2, 0)
+    )
+
+
 def test_a_recipe_from_before_the_margin_was_stored_decodes_as_it_did(tmp_path):
     recipe = assignment_for(tmp_path, "classes").recipe
     stored = json.loads(json.dumps(dump_recipe(recipe)))
