@@ -86,6 +86,11 @@ def byte_rows(cells: CellArray) -> Bytes:
     return cells.view(np.uint8).reshape(len(cells), cells.itemsize)
 
 
+def are_numbers(cells: CellArray) -> bool:
+    """Returns whether cells are floats and not text, as a format that stores numbers may give them."""
+    return cells.dtype.kind == "f"
+
+
 def is_padded(cells: CellArray) -> bool:
     return cells.dtype.kind == "S"
 

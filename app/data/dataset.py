@@ -24,6 +24,7 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 ColumnType = Literal["number", "category", "text", "date", "image", "mask", "boxes", "audio", "array"]
 DateOrder = Literal["ymd", "dmy", "mdy"]
+ValueType = Literal["string", "boolean", "integer", "float", "time"]
 
 SCALAR_TYPES = ("number", "category", "text", "date")
 IMAGE_TYPES = ("image", "mask")
@@ -71,6 +72,8 @@ class Spelling:
     """Two-digit years fall in the hundred years that start with this one."""
     zone: str | None = None
     """Names the offset that all times had, such as `+02:00`, or a place whose clocks gave theirs."""
+    value_type: ValueType | None = None
+    """Says what the cells were in a DataFrame, so that predicted classes can be of that type again."""
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from app.errors import Refusal
 from app.learning.column_reader import find_columns
 from app.learning.preprocessing import Preprocessing
 from app.learning.raw import InputReader, header_of, known_words, lone_text
+from app.learning.raw_columns import Arrays
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,9 @@ def _read_table(upload: Upload, options: ImportOptions, scratch: Path, reader: I
     """Reads only the columns that the model needs, straight from the cells that were found."""
     with scanned_table(upload, options.for_tables(), scratch) as (table, columns, lines):
         source, needed = table.source, reader.preprocessing.cells()
-        blocks = {name: cells.chunks for name, cells in columns.items()}
+        numbers = find_columns((cell.column for cell in needed if cell.type == "number"), columns).values()
+        blocks: dict[str, Arrays] = {name: cells.chunks for name, cells in columns.items()}
+        blocks |= {name: columns[name].numbers for name in numbers if columns[name].are_numbers}
         if source.report.reading["header_row"] == 0 and len(blocks) == len(needed) == 1:
             blocks = {needed[0].column: blocks.popitem()[1]}
         reader = replace(reader, separator=source.separator)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.common.threads import map_ahead
-from app.data.cell_arrays import CellArray, distinct, rewritten
+from app.data.cell_arrays import CellArray, are_numbers, distinct, rewritten
 from app.data.classes import merge_classes
 from app.data.dataset import MAX_NUMBER, Column, DateOrder, Floats, Spelling, number_label
 from app.data.date_arrays import WrittenDates
@@ -90,6 +90,8 @@ class CellReader:
         if not isinstance(block, np.ndarray):
             plain = self._plain_numbers(block) if mark == "." or (may_assume_point and not mark) else None
             return block, np.full(len(block), np.nan) if plain is None else plain
+        if are_numbers(block):
+            return block, np.where(np.abs(block) > MAX_NUMBER, np.nan, block)
         # These would be refused, or take another mark than the column's.
         doubtful = {None: "," if may_assume_point else "[.,]", ",": r"\..*e"}.get(mark)
 

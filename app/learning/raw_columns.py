@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.cell_arrays import CellArray, distinct, gather, is_padded, texts_of
+from app.data.cell_arrays import CellArray, are_numbers, distinct, gather, is_padded, texts_of
 from app.data.dataset import Column
 from app.data.shapes import shapes_of, with_hidden_zero
 from app.data.spelling import EXACT, DecimalMark, marks_of, split_unit
@@ -54,6 +54,8 @@ def _only_mark(text: str) -> DecimalMark | None:
 def _possible_proofs(block: Block) -> Iterable[str]:
     if isinstance(block, list):
         return dict.fromkeys(each for each in block if isinstance(each, str))
+    if are_numbers(block):
+        return ()
     if is_padded(block) and b"." not in (data := block.tobytes()) and b"," not in data:
         return ()
     block = block[~np.strings.endswith(block, EXACT.encode())] if is_padded(block) else block
@@ -67,7 +69,11 @@ def _may_prove(shape: str) -> bool:
 def values_of(block: Block, rows: NDArray[Any] | None = None) -> tuple[Sequence[Any], NDArray[Any]]:
     """Returns the values of a block's rows in order, each text only once, and each row's place among them."""
     if not isinstance(block, list):
-        return distinct(block if rows is None else block[rows])
+        cells = block if rows is None else block[rows]
+        if not are_numbers(cells):
+            return distinct(cells)
+        numbers, codes_of_rows = np.unique(cells, return_inverse=True)
+        return numbers.tolist(), codes_of_rows
     values, codes, places = list[Any](), [], dict[str, int]()
     for value in block if rows is None else map(block.__getitem__, rows.tolist()):
         codes.append(places.setdefault(value, len(values)) if isinstance(value, str) else len(values))
@@ -78,7 +84,7 @@ def values_of(block: Block, rows: NDArray[Any] | None = None) -> tuple[Sequence[
 
 def arrays_of(name: str, arrays: Arrays, place: Callable[[int], str]) -> RawColumn:
     def blocks() -> Iterator[Block]:
-        return (cells if len(cells) >= _MIN_ARRAY_ROWS else texts_of(cells) for cells in arrays())
+        return (x if len(x) >= _MIN_ARRAY_ROWS or are_numbers(x) else texts_of(x) for x in arrays())
 
     return RawColumn(blocks, partial(_place, name, place))
 

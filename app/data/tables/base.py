@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.cell_arrays import CellArray
-from app.data.dataset import Rows, number_label
+from app.data.cell_arrays import CellArray, split_cells
+from app.data.dataset import Rows, ValueType, number_label
 from app.data.spelling import EXACT
 from app.data.uploads import Upload
 from app.errors import Refusal
@@ -36,7 +36,10 @@ class Block(NamedTuple):
     lines: Sequence[int]
     rows: Sequence[Sequence[str]]
     columns: list[CellArray] | None = None
-    """Has the same cells, trimmed, if the format could cut them all at once. `rows` is then the slow way."""
+    """Has the same cells, trimmed, if the format could cut them all at once. `rows` is then the slow way.
+
+    A format that stores columns gives no `rows`, and its numbers as floats.
+    """
 
     def numbered(self) -> Iterator[Line]:
         return zip(self.lines, self.rows, strict=True)
@@ -124,6 +127,8 @@ class TableFile(TextFile, ABC):
     """A format that names its columns itself sets these, and so has no header to find."""
     has_row_names = False
     """Is true if the header leaves out the first column."""
+    value_types: Sequence[ValueType] = ()
+    """Has each column's type, if the file says that none is to be guessed."""
 
     @abstractmethod
     def blocks(self) -> Iterator[Block]: ...
@@ -134,6 +139,16 @@ class TableFile(TextFile, ABC):
 
     def place(self, line: int) -> str:
         return f"{self.unit} {line} of `{self.name}`"
+
+    def trimmed(self, texts: Iterable[str], names: Sequence[str]) -> list[CellArray]:
+        """Returns the columns of these names, from their cells row by row."""
+        width, cells = len(names), list(map(str.strip, texts))
+        text = "\0".join(cells) + "\0"
+        if text.count("\0") > len(cells):
+            for index in sorted({place % width for place, cell in enumerate(cells) if "\0" in cell}):
+                self.report.warn(f"NUL characters were removed from `{names[index]}`.")
+            text = "".join(cell.replace("\0", "").strip() + "\0" for cell in cells)
+        return split_cells(text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text, width)
 
     def too_wide(self) -> Refusal:
         return Refusal(COLUMNS.passed(f"`{self.name}` is", "Wider data can be one array in an NPZ file."))

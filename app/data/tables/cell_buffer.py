@@ -9,9 +9,19 @@ from typing import IO, TypeVar
 import numpy as np
 
 from app.common.threads import map_ahead
-from app.data.cell_arrays import CellArray, Distinct, concatenated, distinct, is_padded, rewritten
+from app.data.cell_arrays import (
+    CellArray,
+    Distinct,
+    are_numbers,
+    cell_array,
+    concatenated,
+    distinct,
+    is_padded,
+    rewritten,
+)
+from app.data.dataset import Floats, ValueType
 from app.data.shapes import shapes_of
-from app.data.spelling import clean, missing_test
+from app.data.spelling import clean, missing_numbers, missing_test
 from app.data.tables.table import RowBatch, Table
 from app.data.tables.workbooks import Workbook
 
@@ -26,7 +36,7 @@ _FIRST_COMBINING_BYTE, _NO_BREAK_SPACE = 0xCC, "\u00a0".encode()
 
 
 class CellBuffer:
-    """Stores one table's cleaned cells: padded ones as they are, and others with a NUL between them."""
+    """Stores one table's cleaned cells. Those that are neither numbers nor padded get a NUL between them."""
 
     def __init__(self, table: Table, file: IO[bytes]) -> None:
         self.table = table
@@ -36,31 +46,54 @@ class CellBuffer:
         self.lines: list[Sequence[int]] = []
         self._offsets = array("q", [0])
         self._widths = bytearray()
+        self.number_columns: set[str] = set()
+        """Names the columns that the file stores as numbers."""
 
     def add(self, batch: RowBatch) -> None:
         self.lines.append(batch.lines)
         self.rows += len(batch.lines)
         for name, cells in zip(self.table.names, batch.cells, strict=True):
-            if is_listed := missing_test(self.table.source.options.missing_marks(name)):
-                cells = rewritten(cells, partial(_blanked, is_listed))
-            if _may_be_unclean(stored := _stored(cells)):
-                stored = _stored(cells := rewritten(cells, clean))
+            marks = self.table.source.options.missing_marks(name)
+            if are_numbers(cells):
+                self.number_columns.add(name)
+                stored = np.where(np.isin(cells, missing_numbers(marks, ".")), np.nan, cells).tobytes()
+            else:
+                if is_listed := missing_test(marks):
+                    cells = rewritten(cells, partial(_blanked, is_listed))
+                if _may_be_unclean(stored := _stored(cells)):
+                    stored = _stored(cells := rewritten(cells, clean))
             self._widths.append(cells.itemsize if is_padded(cells) else 0)
             self._offsets.append(self._offsets[-1] + self._file.write(stored))
 
     def chunks(self, name: str) -> Iterator[CellArray]:
-        parts, size = [], 0
+        """Yields a column's cells as text."""
+        chunks = self.stored_chunks(name)
+        return map(self._spelt, chunks) if name in self.number_columns else chunks
+
+    def stored_chunks(self, name: str) -> Iterator[CellArray]:
+        parts, size = list[CellArray](), 0
         for at in range(self._index[name], len(self._widths), len(self._index)):
             self._file.seek(self._offsets[at])
             stored, width = self._file.read(self._offsets[at + 1] - self._offsets[at]), self._widths[at]
-            parts.append(
-                np.frombuffer(stored, f"S{width}") if width else np.array(stored.split(b"\0"), object)
-            )
+            if name in self.number_columns:
+                parts.append(np.frombuffer(stored, np.float64))
+            elif width:
+                parts.append(np.frombuffer(stored, f"S{width}"))
+            else:
+                parts.append(np.array(stored.split(b"\0"), object))
             if (size := size + len(stored)) >= _CHUNK_BYTES:
                 yield concatenated(parts)
                 parts, size = [], 0
         if parts:
             yield concatenated(parts)
+
+    def _spelt(self, numbers: Floats) -> CellArray:
+        values, codes = np.unique(numbers, return_inverse=True)
+        return cell_array(self.table.source.spell(x) if x == x else "" for x in values.tolist())[codes]
+
+    def value_type(self, name: str) -> ValueType | None:
+        types = self.table.source.value_types
+        return types[self._index[name]] if types else None
 
     def is_blank(self, name: str) -> bool:
         return all((chunk == b"").all() for chunk in self.chunks(name))
@@ -80,11 +113,24 @@ class Cells:
         self.name = name
         self.rows = sum(buffer.rows for buffer in buffers)
         self.is_from_workbook = all(isinstance(buffer.table.source, Workbook) for buffer in buffers)
+        self.are_numbers = all(name in buffer.number_columns for buffer in buffers)
         self._buffers = buffers
         self._chunk_shapes: dict[int, Distinct] = {}
 
     def chunks(self) -> Iterator[CellArray]:
         return (chunk for buffer in self._buffers for chunk in buffer.chunks(self.name))
+
+    def numbers(self) -> Iterator[Floats]:
+        """Yields cells that `are_numbers` as the files store them."""
+        return (chunk for buffer in self._buffers for chunk in buffer.stored_chunks(self.name))
+
+    @cached_property
+    def value_type(self) -> ValueType | None:
+        """Returns the type that the files declare, if all that have values in the column agree."""
+        types = {buffer.value_type(self.name) for buffer in self._buffers}
+        if len(types) > 1:
+            types = {each.value_type(self.name) for each in self._buffers if not each.is_blank(self.name)}
+        return types.pop() if len(types) == 1 else None
 
     def map(self, function: Callable[[CellArray], T]) -> Iterator[T]:
         """Yields what a function makes of each chunk. It is called in several threads."""

@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from app.data.cell_arrays import CellArray
-from app.data.dataset import SECONDS_PER_DAY, DateOrder, Floats, Spelling, date_label
+from app.data.dataset import MAX_NUMBER, SECONDS_PER_DAY, DateOrder, Floats, Spelling, date_label
 from app.data.dates import is_date, to_seconds
 from app.data.spelling import DecimalMark, is_missing
 from app.data.tables.base import Remedy, TableFile
 from app.data.tables.cell_buffer import Cells
 from app.data.tables.column_writer import ColumnWriter, WrittenColumn
-from app.data.tables.dates import DateCells
+from app.data.tables.dates import DateCells, is_date_name
 from app.data.tables.invalid_cells import without_invalid_cells
 from app.data.tables.labels import category_column, is_text, text_column, warn_of_totals
 from app.data.tables.numbers import NumberCells
@@ -47,7 +47,7 @@ class TypeInference:
         attempts = list(map(attempt, range(len(columns))))
         written = []
         for index, (cells, found) in enumerate(zip(columns, attempts, strict=True), 1):
-            written.append(self._with_spelling(found if isinstance(found, WrittenColumn) else found()))
+            written.append(self._with_spelling(found if isinstance(found, WrittenColumn) else found(), cells))
             cells.forget()
             progress(0.8 + 0.2 * index / len(columns))
         if len(self._decimal_marks) > 1:
@@ -55,13 +55,13 @@ class TypeInference:
             self._report.warn(f"`{point}` was read with a decimal point, but `{comma}` with a decimal comma.")
         return written
 
-    def _with_spelling(self, column: WrittenColumn) -> WrittenColumn:
+    def _with_spelling(self, column: WrittenColumn, cells: Cells) -> WrittenColumn:
         """Returns a column with its spelling. Whole numbers take the decimal mark of the file's others."""
         spelling = column.spelling
         if column.type == "number" and spelling.decimal is None and len(self._decimal_marks) == 1:
             spelling = replace(spelling, decimal=next(iter(self._decimal_marks)))
         gaps = (self._options.column_gaps or {}).get(column.name, ())
-        return column._replace(spelling=replace(spelling, gaps=tuple(gaps)))
+        return column._replace(spelling=replace(spelling, gaps=tuple(gaps), value_type=cells.value_type))
 
     def _column(self, cells: Cells) -> WrittenColumn | Later:
         kind = (self._options.types or {}).get(cells.name)
@@ -71,7 +71,43 @@ class TypeInference:
             return partial(self._category, cells)
         if kind == "date":
             return self._dates(DateCells(cells))
-        return self._numbers(NumberCells(cells)) if kind == "number" else self._detected(cells)
+        if cells.are_numbers and (kind or cells.value_type or not is_date_name(cells.name)):
+            return self._stored_numbers(cells)
+        if kind == "number":
+            return self._numbers(NumberCells(cells))
+        if cells.value_type == "time":
+            return self._dates(DateCells(cells))
+        return self._strings(cells) if cells.value_type == "string" else self._detected(cells)
+
+    def _stored_numbers(self, cells: Cells) -> WrittenColumn | Later:
+        """Writes numbers that the file stores as such, bit for bit."""
+        is_empty, is_whole = True, True
+        for numbers in cells.numbers():
+            if (np.abs(numbers) > MAX_NUMBER).any():
+                return self._numbers(NumberCells(cells))  # That names the cell, or reads it as missing.
+            is_empty = is_empty and bool(np.isnan(numbers).all())
+            is_whole = is_whole and not (np.floor(numbers) < numbers).any()
+        if is_empty:
+            self._report.warn(f"`{cells.name}` has no values.")
+        if mark := self._options.decimal or (None if is_whole else "."):
+            self._decimal_marks.setdefault(mark, cells.name)
+        self._report.record(decimal=mark)
+        spelling = Spelling(mark, unit=None if is_empty else "")
+        return WrittenColumn(cells.name, "number", self._writer.put(cells.numbers()), spelling=spelling)
+
+    def _strings(self, cells: Cells) -> WrittenColumn | Later:
+        """Reads a DataFrame's strings as text or classes, whatever they look like."""
+        if (is_dates := DateCells(cells).mostly) or NumberCells(cells).mostly:
+            self._report.warn(
+                f"`{cells.name}` holds strings, so it was not read as {'dates' if is_dates else 'numbers'}. "
+                "If it should be, convert it in the DataFrame, or say so in `types`."
+            )
+        return self._words(cells)
+
+    def _words(self, cells: Cells) -> WrittenColumn | Later:
+        if is_text(cells):
+            return text_column(cells, self._writer, self._report)
+        return partial(self._category, cells)
 
     def _detected(self, cells: Cells) -> WrittenColumn | Later:
         numbers, dates, name = NumberCells(cells), DateCells(cells), cells.name
@@ -94,11 +130,7 @@ class TypeInference:
             return self._mixed_numbers(numbers, mark)
         if self._options.bad_rows != "keep":
             warn_of_totals(cells, self._report)
-        return (
-            text_column(cells, self._writer, self._report)
-            if is_text(cells)
-            else partial(self._category, cells)
-        )
+        return self._words(cells)
 
     def _mixed_numbers(self, numbers: NumberCells, mark: DecimalMark) -> WrittenColumn | Later:
         """Reads numbers with a word or a unit among them as text or classes, and warns of that."""
@@ -111,7 +143,8 @@ class TypeInference:
         return text_column(cells, self._writer, self._report) if many else partial(self._category, cells)
 
     def _category(self, cells: Cells) -> WrittenColumn:
-        return category_column(cells, self._missing_marks, self._options, self._writer, self._report)
+        marks = () if cells.value_type else self._missing_marks
+        return category_column(cells, marks, self._options, self._writer, self._report)
 
     def _numbers(self, numbers: NumberCells) -> WrittenColumn | Later:
         if not numbers.empty:

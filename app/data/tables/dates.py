@@ -32,6 +32,10 @@ _YEARS_1950_TO_2060 = (-631_152_000, 2_840_140_800)
 _is_date = by_shape(is_date)
 
 
+def is_date_name(name: str) -> bool:
+    return bool(_DATE_NAME.search(re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
 @dataclass
 class _Trial:
     """Records how a column comes out in one order."""
@@ -64,9 +68,7 @@ class DateCells:
     @property
     def number_form(self) -> str | None:
         """Returns what the column's numbers are, if both they and its name speak of dates."""
-        if not self._filled or not _DATE_NAME.search(
-            re.sub("(?<=[a-z])(?=[A-Z])", " ", self.cells.name).lower()
-        ):
+        if not self._filled or not is_date_name(self.cells.name):
             return None
         if self.are_compact_times:
             return "times such as 2024013114"

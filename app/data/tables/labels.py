@@ -54,7 +54,7 @@ def text_column(cells: Cells, writer: ColumnWriter, report: ReadReport) -> Writt
                 chunk[missing] = b""
             yield chunk
 
-    return _packed(cells.name, chunks(), writer)
+    return raw_column(cells, writer) if cells.value_type else _packed(cells.name, chunks(), writer)
 
 
 def raw_column(cells: Cells, writer: ColumnWriter) -> WrittenColumn:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.data.cell_arrays import CellArray, Flags, concatenated, distinct, split_cells
+from app.data.cell_arrays import CellArray, Flags, concatenated, distinct
 from app.data.spelling import is_missing, split_unit
 from app.data.tables.base import Block, Line, Remedy, TableFile, capitalised
 from app.data.tables.header import Header, column_names, find_header, is_rule, is_units_row, shown_cells
@@ -50,7 +50,7 @@ class Table:
         self._reported: dict[str, list[int]] = defaultdict(list)
         self._counts: dict[str, int] = defaultdict(int)
         self._blocks: Iterator[Block] = filter(
-            lambda block: block.rows, map(self._unskipped, source.blocks())
+            lambda block: block.lines, map(self._unskipped, source.blocks())
         )
         self._units_line = self._rule_line = self._examples = self._breaks = self._break_line = 0
         self._totals: set[int] | None = None
@@ -64,17 +64,20 @@ class Table:
         self.names = column_names(source, self.header, {*known_names, *(source.options.types or ())})
 
     def _unskipped(self, block: Block) -> Block:
-        if not block.rows or not any(
+        if not block.lines or not any(
             block.lines[0] < each.stop and each.start <= block.lines[-1] for each in self._skipped
         ):
             return block
         kept = []
-        for line, row in block.numbered():
+        for place, line in enumerate(block.lines):
             if any(line in each for each in self._skipped):
                 self._note_row("left out by `skip_lines`", line)
             else:
-                kept.append((line, row))
-        return Block([line for line, _ in kept], [row for _, row in kept])
+                kept.append(place)
+        lines = [block.lines[place] for place in kept]
+        if rows := list(block.rows):
+            return Block(lines, [rows[place] for place in kept])
+        return Block(lines, (), [column[kept] for column in block.columns or ()])
 
     def _find_header(self) -> Header:
         head: list[Line] = []
@@ -143,7 +146,7 @@ class Table:
         """Yields the examples a block at a time. Most blocks have nothing else, and skip the row checks."""
         while block := next(self._blocks, None):
             if self.source.names is not None:
-                yield RowBatch(block.lines, self._transposed(block.rows))
+                yield RowBatch(block.lines, block.columns or self._transposed(block.rows))
                 continue
             if self._totals is None and self._examples < _MAX_GROUP_ROWS:
                 self._look_for_totals(block)
@@ -175,13 +178,7 @@ class Table:
 
     def _transposed(self, rows: Sequence[Sequence[str]]) -> list[CellArray]:
         """Returns rows as the columns that a block would have."""
-        width, cells = len(self.names), list(map(str.strip, chain.from_iterable(rows)))
-        text = "\0".join(cells) + "\0"
-        if text.count("\0") > len(cells):
-            for index in sorted({place % width for place, cell in enumerate(cells) if "\0" in cell}):
-                self._report.warn(f"NUL characters were removed from `{self.names[index]}`.")
-            text = "".join(cell.replace("\0", "").strip() + "\0" for cell in cells)
-        return split_cells(text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text, width)
+        return self.source.trimmed(chain.from_iterable(rows), self.names)
 
     def _examples_in(self, block: Block) -> Iterator[Line]:
         rows, width = list(block.numbered()), len(self.names)
