@@ -1,7 +1,7 @@
 """Makes one class of each spelling of it, and merges and renames classes as a user asks."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -61,10 +61,8 @@ def _check_known(column: Column, renames: Renames) -> None:
 def merge_classes(source: Column, renames: Renames, known: Collection[str] = ()) -> tuple[Column, str]:
     """Returns the merged column, and examples of unasked merges. `known` classes keep their spelling."""
     column = source.categorical()
-    # A class that is already spelt like a new name joins it.
-    olds = [*renames.values(), *renames]
-    index, news = ClassIndex(olds), [*renames.values(), *renames.values()]
-    chosen = {label: news[place] for label in column.labels if (place := index.position(label)) < len(olds)}
+    new_name = renamer(renames)
+    chosen = {label: new for label in column.labels if (new := new_name(label)) is not None}
     # Classes that a user has named stay apart, however alike they are.
     named = {new for _, new in source.spelling.renames}
     twins = _twins([label for label in column.labels if label not in chosen and label not in named])
@@ -87,6 +85,13 @@ def merge_classes(source: Column, renames: Renames, known: Collection[str] = ())
     merged = replace(column, values=lookup.values[column.values], labels=lookup.labels, spelling=spelling)
     examples = "; ".join(listing(group, 4) for group in twins[:_SHOWN])
     return merged, examples + (f"; and {len(twins) - _SHOWN:,} more" if twins[_SHOWN:] else "")
+
+
+def renamer(renames: Renames) -> Callable[[str], str | None]:
+    """Returns what gives the new name of a label in any spelling, or None if it keeps its own."""
+    # A class that is already spelt like a new name joins it.
+    index, news = ClassIndex([*renames.values(), *renames]), [*renames.values(), *renames.values(), None]
+    return lambda label: news[index.position(label)]
 
 
 def _twins(labels: Sequence[str]) -> list[list[str]]:

@@ -2,20 +2,21 @@
 
 import numpy as np
 
-from app.exporting.raw.graph import STRING, RawGraph, integer
+from app.exporting.raw.class_lookup import class_positions
+from app.exporting.raw.graph import RawGraph, integer
 from app.exporting.raw.rules import encodes
 from app.learning.features import CategoryFeature, ClassTokenFeature, LargeCategoryFeature
 
 
 @encodes("category")
 def _one_hot(g: RawGraph, feature: CategoryFeature) -> str:
-    places = _positions(g, feature.column, feature.classes)
+    places = class_positions(g, feature.column, feature.classes)
     return g.op("OneHot", places, integer(*feature.shape), np.array([0, 1], np.float32))
 
 
 @encodes("large-category")
 def _large(g: RawGraph, feature: LargeCategoryFeature) -> str:
-    places = _positions(g, feature.column, feature.classes)
+    places = class_positions(g, feature.column, feature.classes)
     parts = [g.op("Gather", feature.table, places)]
     if feature.flagged:
         parts.append(g.op("Equal", g.as_column(places), [*feature.flagged]))
@@ -27,9 +28,4 @@ def _large(g: RawGraph, feature: LargeCategoryFeature) -> str:
 @encodes("class-token")
 def _token(g: RawGraph, feature: ClassTokenFeature) -> str:
     tokens = [*range(feature.first, feature.vocabulary), 0]
-    return g.as_column(g.op("Gather", tokens, _positions(g, feature.column, feature.classes)))
-
-
-def _positions(g: RawGraph, column: str, classes: tuple[str, ...]) -> str:
-    cells = g.input(column, STRING, kind="category", categories=classes)
-    return g.lookup(cells, {"": len(classes)} | {label: n for n, label in enumerate(classes)}, len(classes))
+    return g.as_column(g.op("Gather", tokens, class_positions(g, feature.column, feature.classes)))

@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike
 from onnx import GraphProto, TensorProto, ValueInfoProto, helper
 
 from app.exporting.raw.graph import RawGraph
+from engine.formats.onnx_export.builder import Operand
 
 
 def either(
@@ -23,16 +24,19 @@ def either(
 
 def joined_parts(g: RawGraph, count: str, part: Callable[[str], str], empty: np.ndarray, axis: int) -> str:
     """Returns the parts for the numbers below `count`, made one at a time and joined to an empty array."""
-    number, goes_on, joined = (g.fresh_name(each) for each in ("number", "goes_on", "joined"))
+    return looped(g, count, lambda joined, n: g.op("Concat", joined, part(n), axis=axis), empty, empty.dtype)
+
+
+def looped(g: RawGraph, count: str, step: Callable[[str, str], str], first: Operand, dtype: DTypeLike) -> str:
+    """Returns a value after `step(value, number)` has replaced it for each number below `count`."""
+    number, goes_on, value = (g.fresh_name(each) for each in ("number", "goes_on", "value"))
     inputs = [
         helper.make_tensor_value_info(number, TensorProto.INT64, []),
         helper.make_tensor_value_info(goes_on, TensorProto.BOOL, []),
-        _of_any_shape(joined, empty.dtype),
+        _of_any_shape(value, dtype),
     ]
-    body = _subgraph(
-        g, inputs, lambda: [goes_on, g.op("Concat", joined, part(number), axis=axis)], [bool, empty.dtype]
-    )
-    return g.op("Loop", count, np.array(True), empty, body=body)
+    body = _subgraph(g, inputs, lambda: [goes_on, step(value, number)], [bool, dtype])
+    return g.op("Loop", count, np.array(True), first, body=body)
 
 
 def _subgraph(

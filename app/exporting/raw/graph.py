@@ -88,9 +88,9 @@ class RawGraph(Builder):
         """Returns the value, unless a flag is set. Then the run fails at a node that the message names."""
         # ONNX has no assertion, but an index out of range is an error.
         count = self.op("ReduceSum", self.cast(flags, np.int64), keepdims=0)
-        checked = self.op("Gather", self.op("Unsqueeze", value, [0]), count)
+        shape = self.op("Gather", self.op("Unsqueeze", self.op("Shape", value), [0]), count)
         self.nodes[-1].name = f"{self.nodes[-1].name}: {message}"
-        return checked
+        return self.op("Reshape", value, shape, allowzero=1)
 
     def as_column(self, x: Operand) -> str:
         """Returns values of shape (rows,) as (rows, 1)."""
@@ -110,3 +110,8 @@ def strings(texts: str | Sequence[str]) -> np.ndarray[Any, Any]:
 def integer(number: int) -> np.ndarray[Any, Any]:
     """Returns a constant operand of one int64, with no axes."""
     return np.array(number, np.int64)
+
+
+def literal(text: str) -> str:
+    """Returns a pattern for exactly this text, in the syntax of RE2."""
+    return "".join(each if each.isalnum() else rf"\x{{{ord(each):x}}}" for each in text)

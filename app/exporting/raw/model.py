@@ -9,7 +9,13 @@ import numpy as np
 from onnx import GraphProto, ModelProto, helper, version_converter
 
 from app.errors import Refusal
-from app.exporting.raw import categories, heads, images, numbers  # noqa: F401 (They register their rules.)
+from app.exporting.raw import (  # noqa: F401 (They register their rules.)
+    categories,
+    dates,
+    heads,
+    images,
+    numbers,
+)
 from app.exporting.raw.graph import ML_DOMAIN, Port, RawGraph
 from app.exporting.raw.rules import FEATURE_RULES, TASK_RULES
 from app.learning.input_encoder import InputEncoder

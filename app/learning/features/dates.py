@@ -14,6 +14,7 @@ DatePart = Literal["trend", "season", "weekday", "time"]
 _SAMPLED_ROWS = 100_000
 _SECONDS_PER_YEAR = 365.2425 * SECONDS_PER_DAY
 _MIN_YEARS = 1.5
+PERIODS = {"season": (_SECONDS_PER_YEAR,), "time": (SECONDS_PER_DAY, SECONDS_PER_DAY / 2)}
 _DATE_WIDTHS = {"trend": 1, "season": 2, "weekday": 7, "time": 4}
 
 
@@ -65,8 +66,7 @@ class DateFeature(BaseFeature):
             return np.asarray(np.interp(seconds, self.span, (-1, 1)))
         if part == "weekday":  # From Monday; 1970 began on a Thursday.
             return np.asarray((seconds // SECONDS_PER_DAY + 3) % 7 == np.arange(7), np.float64)
-        periods = [_SECONDS_PER_YEAR] if part == "season" else [SECONDS_PER_DAY, SECONDS_PER_DAY / 2]
-        angles = 2 * np.pi * seconds / np.array(periods)
+        angles = 2 * np.pi * seconds / np.array(PERIODS[part])
         return np.hstack([np.sin(angles), np.cos(angles)])
 
 

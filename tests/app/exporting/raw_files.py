@@ -18,9 +18,8 @@ class RawFile:
         self.session = onnxruntime.InferenceSession(content, options)
         self.signature = json.loads(self.session.get_modelmeta().custom_metadata_map["layersmith.signature"])
 
-    def run(self, rows):
-        """Returns the outputs by name."""
-        feeds = {
+    def feeds(self, rows):
+        return {
             each.name: np.array(
                 ["" if row[each.name] is None else str(row[each.name]) for row in rows], object
             )
@@ -28,25 +27,34 @@ class RawFile:
             else np.array([row[each.name] for row in rows], np.float64)
             for each in self.session.get_inputs()
         }
-        names = [each.name for each in self.session.get_outputs()]
-        return dict(zip(names, self.session.run(names, feeds), strict=True))
 
-    def check(self, rows, predictions):
-        """Asserts that the file gives every field of the server's predictions, and no other."""
-        outputs, first = self.run(rows), self.signature["outputs"][0]
-        heads = predictions[0].values() if first["head"] else predictions[:1]
+    def run(self, rows):
+        """Returns the outputs by name."""
+        names = [each.name for each in self.session.get_outputs()]
+        return dict(zip(names, self.session.run(names, self.feeds(rows)), strict=True))
+
+    def differences(self, rows, predictions):
+        """Returns the largest difference from the server, relative above 1, and how many labels differ."""
+        outputs, largest, other_labels = self.run(rows), [0.0], 0
+        heads = predictions[0].values() if self.signature["outputs"][0]["head"] else predictions[:1]
         assert len(outputs) == sum(map(len, heads))
         for port in self.signature["outputs"]:
             expected = [(each[port["head"]] if port["head"] else each)[port["field"]] for each in predictions]
             found = outputs[port["name"]]
-            if port["field"] == "label":
-                assert found.tolist() == expected
-            elif port["field"] == "labels":
-                assert [np.array(port["classes"])[flags].tolist() for flags in found] == expected
+            if port["field"] == "labels":
+                found = [np.array(port["classes"])[flags].tolist() for flags in found]
+            elif port["field"] == "probabilities":
+                expected = [[each[name] for name in port["classes"]] for each in expected]
+            if port["field"] in ("label", "labels"):
+                other_labels += sum(ours != theirs for ours, theirs in zip(found, expected, strict=True))
             else:
-                if port["field"] == "probabilities":
-                    expected = [[each[name] for name in port["classes"]] for each in expected]
-                assert found == pytest.approx(np.array(expected), rel=TOLERANCE, abs=TOLERANCE)
+                assert found.shape == np.shape(expected)
+                largest.append((np.abs(found - expected) / np.maximum(np.abs(expected), 1)).max())
+        return np.max(largest), other_labels
+
+    def check(self, rows, predictions):
+        """Asserts that the file gives every field of the server's predictions, and no other."""
+        assert self.differences(rows, predictions) == (pytest.approx(0, abs=TOLERANCE), 0)
 
 
 def check_against_server(api, ref, rows):
