@@ -46,7 +46,7 @@ def _cut(g: RawGraph, texts: str, mark: str) -> tuple[str, str]:
     """Returns what comes before a mark that occurs at most once, and what comes after it."""
     # With no delimiter, padding is dropped and runs of spaces count as one.
     pieces, _ = g.ops("StringSplit", 2, texts, delimiter=None if mark == " " else mark)
-    empty = g.op("Expand", strings([["", ""]]), g.op("Concat", g.op("Shape", texts), [2], axis=0))
+    empty = g.op("Expand", strings(""), g.op("Concat", g.op("Shape", texts), [2], axis=0))
     before, after = _columns(g, g.op("Concat", pieces, empty, axis=1), 2)
     return before, after
 
