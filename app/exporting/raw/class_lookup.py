@@ -4,9 +4,8 @@ import re
 import string
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
-from itertools import accumulate
 
 import numpy as np
 
@@ -16,11 +15,8 @@ from app.exporting.raw.control_flow import either, looped
 from app.exporting.raw.graph import STRING, RawGraph, integer, literal, strings
 
 _NOT_FOUND = -1
-_OTHER_SPACES = "\t\n\r\u00a0"
+_OTHER_SPACES = "\t\n\r\u00a0\u3000"
 _SPARE_SPLITS = 32  # A long text among the cells must not widen the pieces of all the others.
-_GUARDED_CHARACTERS = 5000  # Compiling a longer pattern would slow the loading of the file.
-_LOWER_ASCII = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
-_ANY_SPACE = r"[\s\p{Z}\x{b}\x{1c}-\x{1f}\x{85}]"
 
 
 def class_positions(g: RawGraph, column: str, classes: tuple[str, ...]) -> str:
@@ -61,28 +57,28 @@ def _respelt(
     position: Callable[[str], int],
     unseen: int,
 ) -> str:
+    """Returns the places of cells that are not written as in training, by the key that spellings share."""
+    keys = {text: class_key(text) for text in exact}
     # With a full stop, a key is no class as written, so the server would go by the key too.
-    by_key = {key: position(f"{key}." if key.strip(".") else key) for key in map(class_key, exact)}
-    folded = {
-        _spaced(lowered): by_key[key]
-        for text in exact
-        for form in _forms(text)
-        if (key := class_key(form)) in by_key
-        # Some runtimes lower only A to Z, and others every letter.
-        for lowered in (form.translate(_LOWER_ASCII), form.lower())
-    }
-    tidy = _tidied(g, cells, max(len(text.split()) for text in exact) + _SPARE_SPLITS)
-    # Only this locale is on every machine.
-    lowered = g.op("StringNormalizer", tidy, case_change_action="LOWER", locale="C")
-    places = g.lookup(lowered, folded, _NOT_FOUND)
-    if twins := {_spaced(text): place for text, place in exact.items() if place != by_key[class_key(text)]}:
+    by_key = {key: position(f"{key}." if key.strip(".") else key) for key in keys.values()}
+    forms = {_spaced(form): place for key, place in by_key.items() for form in _forms(key)}
+    alphabet, max_splits = set("".join(forms)), max(map(len, forms)) + _SPARE_SPLITS
+
+    tidy = _tidied(g, cells, max_splits)
+    # Only this locale is on every machine. It may lower no more than A to Z, so other letters are replaced.
+    folded = g.op("StringNormalizer", tidy, case_change_action="LOWER", locale="C")
+    for each in sorted({*"".join(exact), *"".join(alphabet).upper()}):
+        if not each.isascii() and class_key(each) not in ("", each):
+            folded = _replaced(g, folded, each, class_key(each), max_splits)
+    places = g.lookup(folded, forms, _NOT_FOUND)
+    if twins := {_spaced(text): place for text, place in exact.items() if place != by_key[keys[text]]}:
         own = g.lookup(tidy, twins, _NOT_FOUND)
         places = g.op("Where", _is_lost(g, own), places, own)
+
     is_lost = _is_lost(g, places)
-    pattern = _any_spelling(key for key, place in by_key.items() if place != unseen and key.strip("."))
-    is_unread = g.op("And", is_lost, g.op("RegexFullMatch", cells, pattern=pattern))
+    is_unread = g.op("And", is_lost, g.op("RegexFullMatch", folded, pattern=_in_disguise(alphabet)))
     message = (
-        f"`{column}` has a known category in a spelling that this file cannot read. Write it as in training."
+        f"`{column}` has a variant of a character, such as a full-width one. Normalize the text to NFKC."
     )
     return g.failing_if(is_unread, message, g.op("Where", is_lost, integer(unseen), places))
 
@@ -91,15 +87,11 @@ def _is_lost(g: RawGraph, places: str) -> str:
     return g.op("Equal", places, integer(_NOT_FOUND))
 
 
-def _forms(text: str) -> list[str]:
-    """Returns the usual spellings of a class, apart from its spaces and the case of A to Z."""
-    key = class_key(text)
-    forms = [text, key]
-    if not text.isascii():
-        cased = [*forms, text.upper(), text.title(), text.capitalize()]
-        forms = [*cased, *(unicodedata.normalize("NFD", each) for each in cased)]
+def _forms(key: str) -> list[str]:
+    """Returns the texts in lower case that have this key."""
     zeros = (".0", ".00", ",0", ",00") if re.fullmatch("-?[0-9]+", key) else ()
-    return [form + ending for form in dict.fromkeys(forms) for ending in ("", ".", *zeros)]
+    endings = ("", ".", *zeros) if key.strip(".") else ("",)
+    return [form + ending for form in (key, unicodedata.normalize("NFD", key)) for ending in endings]
 
 
 def _spaced(text: str) -> str:
@@ -108,46 +100,43 @@ def _spaced(text: str) -> str:
 
 def _tidied(g: RawGraph, cells: str, max_splits: int) -> str:
     """Returns the cells as `_spaced` does."""
-    for space in (*_OTHER_SPACES, None):  # With no delimiter, runs of plain spaces count as one.
-        words, _ = g.ops("StringSplit", 2, cells, delimiter=space, maxsplit=max_splits)
-        is_padding = g.op("Equal", words, strings(""))
-        cells = _joined(g, g.op("Where", is_padding, words, g.op("StringConcat", words, strings(" "))))
-    return cells
+    for space in _OTHER_SPACES:
+        cells = _replaced(g, cells, space, " ", max_splits)
+    # With no delimiter, padding is dropped and runs of spaces count as one.
+    words, counts = g.ops("StringSplit", 2, cells, maxsplit=max_splits)
+    return _joined(g, words, " ", counts)
 
 
-def _joined(g: RawGraph, pieces: str) -> str:
-    """Returns each row of a matrix of strings as one string."""
+def _replaced(g: RawGraph, texts: str, old: str, new: str, max_splits: int) -> str:
+    pieces, counts = g.ops("StringSplit", 2, texts, delimiter=old, maxsplit=max_splits)
+    return _joined(g, pieces, new, g.op("Sub", counts, integer(1)))
+
+
+def _joined(g: RawGraph, pieces: str, ending: str, counts: str) -> str:
+    """Returns each row of strings as one, with an ending after each of its first `counts` pieces."""
 
     def longer(texts: str, place: str) -> str:
-        return g.op("StringConcat", texts, g.op("Gather", pieces, place, axis=1))
+        endings = g.op("Gather", strings(["", ending]), g.cast(g.op("Less", place, counts), np.int64))
+        return g.op(
+            "StringConcat", g.op("StringConcat", texts, g.op("Gather", pieces, place, axis=1)), endings
+        )
 
-    empty = g.op("Expand", strings(""), g.op("Shape", pieces, end=1))
+    empty = g.op("Expand", strings(""), g.op("Shape", counts))
     return looped(g, g.op("Squeeze", g.op("Shape", pieces, start=1)), longer, empty, STRING)
 
 
-def _any_spelling(keys: Iterable[str]) -> str:
-    """Returns a pattern for what the server reads as one of these keys, such as full-width letters."""
-    ordered = sorted(keys, key=str.isascii)
-    sizes = accumulate(map(len, ordered))
-    kept = (key for key, size in zip(ordered, sizes, strict=True) if size <= _GUARDED_CHARACTERS)
-    choices = "|".join("".join(map(_any_form, key)) for key in kept)
-    return f"{_ANY_SPACE}*(?:{choices}){_any_form('.')}?{_ANY_SPACE}*"
+def _in_disguise(alphabet: set[str]) -> str:
+    """Returns a pattern for what the server might yet find, as it has a variant of such a character."""
+    variants = "".join(each for key, each in _variants().items() if alphabet.issuperset(key))
+    foreign = literal("".join(sorted(set(string.ascii_lowercase + string.digits) - alphabet)))
+    return rf"[^\0{foreign}]*[{literal(variants)}][^\0{foreign}]*"
 
 
 @cache
-def _any_form(character: str) -> str:
-    if character == " ":
-        return f"{_ANY_SPACE}+"
-    whole = f"[{literal(character + _folding_to().get(character, ''))}]"
-    parts = unicodedata.normalize("NFD", character)
-    return whole if parts == character else f"(?:{whole}|{''.join(map(_any_form, parts))})"
-
-
-@cache
-def _folding_to() -> dict[str, str]:
-    """Returns by character all that become it in a class's key."""
+def _variants() -> dict[str, str]:
+    """Returns by key the other characters that have it. Those of the empty key are spaces."""
     found = defaultdict[str, str](str)
-    for character in map(chr, (*range(0xD800), *range(0xE000, 0x10000))):
-        if (key := class_key(character)) != character:
-            found[key] += character
+    for each in map(chr, (*range(ord(" ")), *range(0x80, 0xD800), *range(0xE000, 0x20000))):
+        if (key := class_key(each)) != each:
+            found[key] += each
     return found

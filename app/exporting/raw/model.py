@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from app.exporting.raw import (  # noqa: F401 (They register their rules.)
     numbers,
 )
 from app.exporting.raw.graph import ML_DOMAIN, Port, RawGraph
-from app.exporting.raw.rules import FEATURE_RULES, TASK_RULES
+from app.exporting.raw.rules import FEATURE_RULES, RUN_RULES, TASK_RULES
 from app.learning.input_encoder import InputEncoder
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe
@@ -70,7 +71,7 @@ def _exportable(recipe: Recipe) -> Preprocessing:
         if target.task not in TASK_RULES:
             raise Refusal(f"`onnx-raw` is not made for a model whose task is `{target.task}`. {_INSTEAD}")
     for feature in preprocessing.features():
-        if feature.kind not in FEATURE_RULES:
+        if feature.kind not in (*FEATURE_RULES, *RUN_RULES):
             raise Refusal(
                 f"`onnx-raw` has no standard operators to read `{feature.column}`, which is encoded as "
                 f"`{feature.kind}`. {_INSTEAD}"
@@ -79,7 +80,10 @@ def _exportable(recipe: Recipe) -> Preprocessing:
 
 
 def _encoded(g: RawGraph, encoder: InputEncoder) -> str:
-    parts = [FEATURE_RULES[feature.kind](g, feature) for feature in encoder.features if all(feature.shape)]
+    parts = list[str]()
+    for kind, neighbours in groupby(encoder.features, lambda feature: feature.kind):
+        run = [feature for feature in neighbours if all(feature.shape)]
+        parts += [RUN_RULES[kind](g, run)] if kind in RUN_RULES else [FEATURE_RULES[kind](g, x) for x in run]
     flat = g.side_by_side(parts, np.int64 if encoder.vocabulary else np.float32)
     return g.reshape(flat, encoder.shape)
 

@@ -1,42 +1,60 @@
 """Writes the feature of a column of numbers, and the scaling and outlier limits that arrays share."""
 
+from collections.abc import Sequence
+from itertools import zip_longest
+
 import numpy as np
 
 from app.data.dataset import MAX_NUMBER
 from app.data.spelling import missing_numbers
+from app.errors import listing
 from app.exporting.raw.graph import RawGraph
-from app.exporting.raw.rules import encodes
+from app.exporting.raw.rules import encodes_runs
 from app.learning.clipping import MAX_EXCESS, OutlierLimits
 from app.learning.features import NumberFeature
 from app.learning.scaling import Floats, Scaling
 
-
-@encodes("number")
-def _number(g: RawGraph, feature: NumberFeature) -> str:
-    values = g.as_column(_read(g, feature.column))
-    missing, amount = g.op("IsNaN", values), values
-    if feature.is_bounded and feature.limits and feature.scaling:
-        missing = g.op("Or", missing, is_ignored(g, feature.limits, values))
-        amount = squashed(g, feature.limits, feature.scaling, values)
-    parts = [scaled(g, feature.scaling, g.op("Where", missing, feature.fill, amount))]
-    if feature.flag_gaps:
-        parts.append(missing)
-    if feature.levels:
-        parts.append(g.op("Equal", values, np.array(feature.levels, np.float64)))
-    return g.side_by_side(parts)
+_NO_LIMITS = OutlierLimits((-MAX_NUMBER,), (MAX_NUMBER,), (-MAX_NUMBER,), (MAX_NUMBER,))
+_NO_SCALING = Scaling((0.0,), (1.0,))
 
 
-def _read(g: RawGraph, column: str) -> str:
-    """Returns a column's numbers, with NaN for those that the training import took as missing."""
-    spelling = g.spelling(column)
-    values = g.input(column, np.float64, kind="number", unit=spelling.unit or None)
+@encodes_runs("number")
+def _numbers(g: RawGraph, features: Sequence[NumberFeature]) -> str:
+    values = _read(g, [each.column for each in features])
+    scaling = Scaling.join([each.scaling or _NO_SCALING for each in features])
+    limits = OutlierLimits.join(
+        [each.limits if each.is_bounded and each.limits and each.scaling else _NO_LIMITS for each in features]
+    )
+    missing = g.op("Or", g.op("IsNaN", values), is_ignored(g, limits, values))
+    fills = np.array([each.fill for each in features], np.float64)
+    parts = [scaled(g, scaling, g.op("Where", missing, fills, squashed(g, limits, scaling, values)))]
+    owners = [*range(len(features))]
+    if flagged := [place for place, each in enumerate(features) if each.flag_gaps]:
+        parts.append(g.op("Gather", missing, flagged, axis=1))
+    if levelled := [place for place, each in enumerate(features) for _ in each.levels]:
+        levels = np.array([level for each in features for level in each.levels], np.float64)
+        parts.append(g.op("Equal", g.op("Gather", values, levelled, axis=1), levels))
+    # The network takes each column's amount, flag and levels together.
+    return g.op(
+        "Gather", g.side_by_side(parts), np.argsort(owners + flagged + levelled, kind="stable"), axis=1
+    )
+
+
+def _read(g: RawGraph, columns: Sequence[str]) -> str:
+    """Returns the columns side by side, with NaN for the numbers that the training import took as missing."""
+    inputs = [
+        g.input(name, np.float64, kind="number", unit=g.spelling(name).unit or None) for name in columns
+    ]
+    in_one = g.op("Concat", *(g.op("Unsqueeze", each, [0]) for each in inputs), axis=0)
+    values = g.op("Transpose", in_one)
     is_invalid = g.op("Greater", g.op("Abs", values), MAX_NUMBER)
     if g.recipe.gap_rules.bad_cells == "gap":
         values = g.op("Where", is_invalid, np.nan, values)
     else:
-        values = g.failing_if(is_invalid, f"`{column}` must be a finite number, or NaN if missing.", values)
-    for mark in missing_numbers(g.missing_marks(column), spelling.decimal or "."):
-        values = g.op("Where", g.op("Equal", values, mark), np.nan, values)
+        values = g.failing_if(is_invalid, f"{listing(columns)} must be finite, or NaN if missing.", values)
+    listed = (missing_numbers(g.missing_marks(name), g.spelling(name).decimal or ".") for name in columns)
+    for marks in zip_longest(*listed, fillvalue=np.nan):
+        values = g.op("Where", g.op("Equal", values, np.array(marks, np.float64)), np.nan, values)
     return values
 
 

@@ -1,22 +1,33 @@
 """Registers how each kind of feature and each task is written as ONNX nodes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from app.exporting.raw.graph import RawGraph
 
 FeatureRule = Callable[[RawGraph, Any], str]
 """Declares a feature's input, and returns what its `encode` gives: a flat row each, in any dtype."""
+RunRule = Callable[[RawGraph, Sequence[Any]], str]
+"""Does so for neighbouring features of one kind at once, which keeps the graph of a wide table small."""
 TaskRule = Callable[[RawGraph, Any, str], None]
 """Declares the outputs that a task's `decode` gives for the network's float32 output."""
 
 FEATURE_RULES: dict[str, FeatureRule] = {}
+RUN_RULES: dict[str, RunRule] = {}
 TASK_RULES: dict[str, TaskRule] = {}
 
 
 def encodes(kind: str) -> Callable[[FeatureRule], FeatureRule]:
     def register(rule: FeatureRule) -> FeatureRule:
         FEATURE_RULES[kind] = rule
+        return rule
+
+    return register
+
+
+def encodes_runs(kind: str) -> Callable[[RunRule], RunRule]:
+    def register(rule: RunRule) -> RunRule:
+        RUN_RULES[kind] = rule
         return rule
 
     return register

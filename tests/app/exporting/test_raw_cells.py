@@ -87,7 +87,7 @@ def test_numbers_are_scaled_squashed_and_flagged(feature):
 
 
 def test_infinity_fails_unless_the_import_took_bad_cells_as_missing():
-    Encoded(fitted_number(USUAL)).fails(np.inf, "`c` must be a finite number")
+    Encoded(fitted_number(USUAL)).fails(np.inf, "`c` must be finite")
     Encoded(fitted_number([*USUAL, np.nan]), bad_cells="gap").check([np.inf, -1e39, 5])
 
 
@@ -111,7 +111,7 @@ RENAMED = Spelling(renames=(("NYC", "New York"), ("Other", ""), ("NY", "New York
 
 
 def spellings(label):
-    for case in (str, str.lower, str.upper, str.title, str.capitalize):
+    for case in (str, str.lower, str.upper, str.title, str.capitalize, str.swapcase):
         text = case(label)
         yield from (text, f"  {text} ", f"\t{text}\r\n", f"\u00a0{text}", f"{text}.", f"{text}.0", f"{text}x")
         yield from (text.replace(" ", " \t "), unicodedata.normalize("NFD", text))
@@ -134,16 +134,18 @@ def test_a_category_is_found_in_its_usual_spellings(feature):
         encoded.check(some)
 
 
-@pytest.mark.parametrize("cell", ["МоСкВа", "Ｔｒｕｅ", "１３", "New\u3000York", "\u2003true"])  # noqa: RUF001
-def test_a_rare_spelling_of_a_category_is_not_taken_for_an_unseen_one(cell):
-    encoded = Encoded(CategoryFeature("c", CLASSES))
-    assert encoded.served([cell])[0, -1] == 0
-    try:
-        found = encoded.run([cell])
-    except Exception as error:
-        assert "`c` has a known category in a spelling" in str(error)
-    else:  # This runtime lowers more than A to Z.
-        assert found.tolist() == encoded.served([cell]).tolist()
+def test_a_variant_of_a_character_is_not_taken_for_an_unseen_category():
+    encoded = Encoded(CategoryFeature("c", (*CLASSES, "fine")))
+    for cell in ["\uff34rue", "\uff11\uff13", "New\u2003York", "\ufb01ne", "\U0001d400"]:
+        assert encoded.served([cell])[0, -1] == 0
+        encoded.fails(cell, "`c` has a variant of a character")
+    encoded.check(["Qm²", "Ünseen ✓", "大阪", "Казань"])
+
+
+def test_a_large_category_is_read_without_a_complaint_in_the_log(capfd):
+    classes = tuple(f"{chr(0x4E00 + n)} shop {n}" for n in range(3000))
+    Encoded(LargeCategoryFeature("c", classes, (*range(3000),))).check([classes[-1].upper(), "大阪 shop"])
+    assert capfd.readouterr().err == ""
 
 
 def date_feature(order=None):
