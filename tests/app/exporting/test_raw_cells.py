@@ -50,7 +50,7 @@ class Encoded:
 
     def check(self, cells):
         for cell, ours, theirs in zip(cells, self.run(cells), self.served(cells), strict=True):
-            assert np.allclose(ours, theirs, rtol=1e-6, atol=2e-6), (cell, ours, theirs)
+            assert np.allclose(ours, theirs, rtol=2e-7, atol=0), (cell, ours, theirs)
         assert len(self.run([])) == 0
 
     def fails(self, cell, message):
@@ -163,6 +163,7 @@ def test_iso_dates_are_read_in_the_graph():
     forms += ["%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d  %H:%M:%S-05:30"]
     cells = [f"{moment:{forms[n % len(forms)]}}" for n, moment in enumerate(moments(400, 1000, 9999))]
     cells += [f"{moment}" for moment in moments(50, 2005, 2030)]
+    cells += [f"2024-03-{day:02} {hour}:00" for day in range(1, 9) for hour in range(0, 24, 3)]
     edges = ["2000-02-29", "2024-02-29", "1900-03-01", "1969-12-31 23:59:59", "2023-8-9 8:09", "2023-12-31"]
     Encoded(date_feature(), gaps=("1900-01-01",)).check(
         [*cells, *edges, None, "NA", "nan", " ", "1900-01-01"]
