@@ -45,6 +45,8 @@ def plain(value: Any) -> Any:
         return value.isoformat()
     if is_a(value, "numpy", "datetime64"):
         return plain(value.astype("datetime64[us]").item())
+    if is_a(value, "numpy", "ndarray") and value.dtype.kind == "M":  # `tolist` gives nanoseconds as integers.
+        return [plain(each) for each in value]
     if hasattr(value, "tolist"):
         return plain(value.tolist())
     return {"base64": base64.b64encode(_file_content(value)).decode()}

@@ -225,7 +225,7 @@ def test_copied_commands_run_and_keep_text_as_text(bench, api, tmp_path, monkeyp
     expect(bench.page.get_by_role("heading", level=1)).to_have_text(AWKWARD)
     bench.type("soil", AWKWARD)
     expect(bench.region("Prediction")).to_contain_text("touch ran")
-    reply = json.loads(shell(bench.copy_curl(bench.region("Input")), tmp_path))
+    reply = json.loads(shell(bench.copy_as("curl", bench.region("Input")), tmp_path))
     row = {"soil": AWKWARD, "height": None, "price": None}
     assert reply == api.predict(job["last_checkpoint_id"], rows=[row])
 
@@ -234,7 +234,7 @@ def test_copied_commands_run_and_keep_text_as_text(bench, api, tmp_path, monkeyp
     bench.choose_files(bench.button("Preview a table first"), file)
     bench.type("Missing values", f"@{AWKWARD}\n")
     bench.type("Missing values", "3\n")
-    made = json.loads(shell(bench.copy_curl(bench.page.get_by_role("dialog")), tmp_path))
+    made = json.loads(shell(bench.copy_as("curl", bench.page.get_by_role("dialog")), tmp_path))
     assert api.get(f"/datasets/{made['id']}/rows")["items"] == [{"a": 1, "b": 2}, {"a": None, "b": 4}]
 
 

@@ -174,5 +174,5 @@ def test_a_search_whose_trials_all_fail_leads_back_to_its_form(bench, api, plant
     bench.button("Clear").click()
     bench.unfold("More")
     bench.type("Replicas", "2")
-    assert '"replicas":2' in bench.copy_curl(bench.page.locator(".start-bar")).replace(" ", "")
+    assert '"replicas":2' in bench.copy_as("curl", bench.page.locator(".start-bar")).replace(" ", "")
     expect(bench.button("Start training")).to_be_enabled()

@@ -30,7 +30,7 @@ def opened(bench):
     bench.type("height", "20")
     expect(page.get_by_role("list", name="Probabilities")).to_contain_text(AWKWARD)
     yield
-    for opener in ("Rename", f"Delete “{AWKWARD}”", "Copy as curl"):
+    for opener in ("Rename", f"Delete “{AWKWARD}”", "Copy as curl or Python"):
         bench.button(opener).first.click()
         expect(dialog).to_be_visible()
         yield

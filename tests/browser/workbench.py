@@ -151,8 +151,9 @@ class Workbench:
     def best(self):
         return self.page.get_by_role("article").filter(has_text="Best")
 
-    def copy_curl(self, within, label="The same from a terminal"):
-        within.get_by_role("button", name="Copy as curl").click()
+    def copy_as(self, language, within, label="The same from a terminal"):
+        within.get_by_role("button", name="Copy as curl or Python").click()
+        self.page.get_by_role("radiogroup", name="Language").get_by_text(language).click()
         command = self.page.get_by_role("group", name=label)
         command.get_by_role("button", name="Copy").click()
         expect(command).to_contain_text("Copied")

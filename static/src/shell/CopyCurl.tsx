@@ -1,10 +1,12 @@
-import { ActionIcon, Button, Group, Popover, Stack, Text, Tooltip } from "@mantine/core";
-import { useClipboard } from "@mantine/hooks";
+import { ActionIcon, Button, Group, Popover, SegmentedControl, Stack, Text, Tooltip } from "@mantine/core";
+import { useClipboard, useLocalStorage } from "@mantine/hooks";
 import { IconCheck, IconCopy, IconTerminal2 } from "@tabler/icons-react";
 import { BASE, useSignIn } from "../api/client";
 import { type Call, curl } from "../api/curl";
+import { python } from "../api/python";
 
 const MAX_SHOWN = 1500;
+const TITLE = "Copy as curl or Python";
 
 type CopyCurlProps = { request: Call } | { requests: Record<string, Call> };
 
@@ -13,27 +15,46 @@ export function CopyCurl(props: CopyCurlProps) {
   const calls = "request" in props ? { "The same from a terminal": props.request } : props.requests;
   return (
     <Popover width={520} position="bottom-end" shadow="md" trapFocus returnFocus>
-      <Tooltip label="Copy as curl">
+      <Tooltip label={TITLE}>
         <Popover.Target>
-          <ActionIcon aria-label="Copy as curl">
+          <ActionIcon aria-label={TITLE}>
             <IconTerminal2 size={15} />
           </ActionIcon>
         </Popover.Target>
       </Tooltip>
       <Popover.Dropdown className="nokey scrolls" mah="70dvh" p="sm">
-        <Stack gap="sm">
-          {Object.entries(calls).map(([label, call]) => (
-            <Command key={label} label={label} call={call} />
-          ))}
-        </Stack>
+        <Commands calls={calls} />
       </Popover.Dropdown>
     </Popover>
   );
 }
 
-function Command({ label, call }: { label: string; call: Call }) {
+function Commands({ calls }: { calls: Record<string, Call> }) {
+  const [language, choose] = useLocalStorage({
+    key: "layersmith:copy-as",
+    defaultValue: "curl",
+    getInitialValueInEffect: false,
+  });
+  const { needsToken } = useSignIn();
+  const write = language === "Python" ? python : curl;
+  return (
+    <Stack gap="sm">
+      <SegmentedControl
+        size="xs"
+        aria-label="Language"
+        data={["curl", "Python"]}
+        value={language}
+        onChange={choose}
+      />
+      {Object.entries(calls).map(([label, call]) => (
+        <Command key={`${label} ${language}`} label={label} command={write(call, BASE, needsToken)} />
+      ))}
+    </Stack>
+  );
+}
+
+function Command({ label, command }: { label: string; command: string }) {
   const { copy, copied, error } = useClipboard();
-  const command = curl(call, BASE, useSignIn().needsToken);
   // A browser lends its clipboard only to localhost and HTTPS, so elsewhere the text must be whole.
   const shown = command.length > MAX_SHOWN && !error ? `${command.slice(0, MAX_SHOWN)}…` : command;
   return (

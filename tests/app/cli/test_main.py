@@ -36,7 +36,12 @@ def serve(monkeypatch):
 
 def test_serve_listens_on_loopback_with_no_token_and_opens_the_page(serve):
     _, host, port, access, named, _ = serve()
-    assert (host, port, access.token, named) == ("127.0.0.1", 8000, None, {"open_browser": True})
+    assert (host, port, access.token, named) == (
+        "127.0.0.1",
+        8000,
+        None,
+        {"open_browser": True, "while_used": False},
+    )
 
 
 def test_serve_takes_its_options_before_their_variables(serve, tmp_path):
@@ -45,7 +50,7 @@ def test_serve_takes_its_options_before_their_variables(serve, tmp_path):
         *options, "--no-browser", LAYERSMITH_PORT="7", LAYERSMITH_TOKEN="another"
     )
     assert (settings.data_dir, settings.workers, host, port) == (tmp_path.resolve(), 3, "::1", 9)
-    assert (access.token, named) == (TOKEN, {"open_browser": False})
+    assert (access.token, named) == (TOKEN, {"open_browser": False, "while_used": False})
     assert "LAYERSMITH_TOKEN" not in variables
 
 
