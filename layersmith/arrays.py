@@ -12,6 +12,8 @@ from layersmith.values import plain
 
 Columns = dict[str, NDArray[Any]]
 
+_CHANNELS = (1, 3, 4)
+
 
 def columns_of(values: Any, stem: str) -> Columns:
     """Returns a matrix as the columns `x0`, `x1` and so on, and any other array as the one column `x`."""
@@ -30,6 +32,19 @@ def as_array(values: Any) -> NDArray[Any]:
     return array
 
 
+def as_images(data: Any) -> Any:
+    """Returns arrays of bytes, with any channels last, as a list of images. Other data stays as it is."""
+    from PIL import Image
+
+    if isinstance(data, np.ndarray) and data.dtype == np.uint8:
+        data = [data] if data.ndim == 2 or (data.ndim == 3 and data.shape[2] in _CHANNELS) else list(data)
+    if isinstance(data, list | tuple) and all(
+        isinstance(each, np.ndarray) and _are_images(each[None]) for each in data
+    ):
+        return [Image.fromarray(each[..., 0] if each.shape[2:] == (1,) else each) for each in data]
+    return data
+
+
 def write_arrays(columns: Mapping[str, Any], path: Path) -> dict[str, str]:
     """Writes an NPZ file, and returns the `types` to import it with: bytes shaped like images are images."""
     arrays = {str(name): _without_objects(as_array(values)) for name, values in columns.items()}
@@ -42,7 +57,7 @@ def write_arrays(columns: Mapping[str, Any], path: Path) -> dict[str, str]:
 
 
 def _are_images(array: NDArray[Any]) -> bool:
-    return array.dtype == np.uint8 and (array.ndim == 3 or (array.ndim == 4 and array.shape[3] in (1, 3, 4)))
+    return array.dtype == np.uint8 and (array.ndim == 3 or (array.ndim == 4 and array.shape[3] in _CHANNELS))
 
 
 def _without_objects(array: NDArray[Any]) -> NDArray[Any]:

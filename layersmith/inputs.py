@@ -1,16 +1,16 @@
 """Turns what a program asks a checkpoint about into requests: rows as JSON, and the rest as files."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from layersmith.connection import Connection, Json
 from layersmith.errors import LayersmithError
 from layersmith.uploads import are_paths, are_rows, upload_of
-from layersmith.values import is_a, is_frame, is_path
+from layersmith.values import is_a, is_frame, is_path, plain
 
-# Both are under the server's limits for one request.
-_ROWS_AT_ONCE, _FILES_AT_ONCE = 20_000, 500
+# These are under the server's limits for one request.
+_ROWS_AT_ONCE, _JSON_BYTES_AT_ONCE, _FILES_AT_ONCE = 20_000, 1 << 22, 500
 
 Request = tuple[list[Path], Json]
 
@@ -27,17 +27,21 @@ def requests_for(data: Any, signature: Json, connection: Connection) -> Iterator
     cells = signature["inputs"] or []
     lone = cells[0] if len(cells) == 1 else {}
     data = [data] if is_one_row(data) else data.tolist() if is_a(data, "pandas", "Series") else data
+    if lone.get("type") == "image":
+        from layersmith.arrays import as_images
+
+        data = as_images(data)
     is_list = isinstance(data, list | tuple)
     if is_list and lone and not are_rows(data) and _are_cells(data, lone["type"]):
         data = [{lone["column"]: each} for each in data]
     is_forecast = signature["window"] is not None  # Its rows belong together.
     if are_rows(data):
-        for part in _parts(data, len(data) if is_forecast else _ROWS_AT_ONCE):
+        for part in [data] if is_forecast else _batches(data):
             yield [], {"rows": part}
         return
     sources: Any = [data]
     if is_list and are_paths(data) and lone.get("type") in ("image", "audio"):
-        sources = _parts(data, _FILES_AT_ONCE)
+        sources = (data[at : at + _FILES_AT_ONCE] for at in range(0, len(data), _FILES_AT_ONCE))
     elif not (is_frame(data) or are_paths(data) or is_forecast):
         columns = _array_columns(data, signature, connection)
         starts = range(0, max(map(len, columns.values())), _ROWS_AT_ONCE)
@@ -56,8 +60,16 @@ def _are_cells(values: Any, kind: str) -> bool:
     )
 
 
-def _parts(items: Any, size: int) -> list[Any]:
-    return [items[start : start + size] for start in range(0, len(items), max(size, 1))]
+def _batches(rows: Iterable[Mapping[str, Any]]) -> Iterator[list[Json]]:
+    batch, size = list[Json](), 0
+    for row in map(plain, rows):
+        batch.append(row)
+        size += len(repr(row))
+        if size > _JSON_BYTES_AT_ONCE or len(batch) == _ROWS_AT_ONCE:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def _array_columns(data: Any, signature: Json, connection: Connection) -> Mapping[str, Any]:

@@ -1,14 +1,19 @@
 """Steering runs, comparing them, and carrying on from their checkpoints."""
 
+import contextlib
 import json
 import re
 import subprocess
+import warnings
 
 import numpy as np
 import safetensors.numpy
 from playwright.sync_api import expect
 
+from app.jobs.spec import JobSettings
+from layersmith import LayersmithWarning
 from tests.browser import made_data
+from tests.browser.test_job_form import latest, open_form
 from tests.browser.workbench import watched
 from tests.support.client import Client
 from tests.support.data import linear_model, noisy_model
@@ -215,6 +220,14 @@ def shell(command, folder):
     return done.stdout
 
 
+def python(script, folder, result):
+    """Runs a copied script in a folder, and returns one of its variables."""
+    with contextlib.chdir(folder), warnings.catch_warnings(action="ignore", category=LayersmithWarning):
+        exec(script, variables := {})
+    variables["bench"].close()
+    return variables[result]
+
+
 def test_copied_commands_run_and_keep_text_as_text(bench, api, tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     dataset = api.dataset(("plants.csv", made_data.plants()), name=AWKWARD)
@@ -228,6 +241,10 @@ def test_copied_commands_run_and_keep_text_as_text(bench, api, tmp_path, monkeyp
     reply = json.loads(shell(bench.copy_as("curl", bench.region("Input")), tmp_path))
     row = {"soil": AWKWARD, "height": None, "price": None}
     assert reply == api.predict(job["last_checkpoint_id"], rows=[row])
+    assert (
+        python(bench.copy_as("Python", bench.region("Input")), tmp_path, "predictions")
+        == reply["predictions"]
+    )
 
     bench.link("Datasets").click()
     file = made_data.saved(tmp_path, f"-{AWKWARD},type=x.csv", made_data.table([["a", "b"], [1, 2], [3, 4]]))
@@ -236,6 +253,28 @@ def test_copied_commands_run_and_keep_text_as_text(bench, api, tmp_path, monkeyp
     bench.type("Missing values", "3\n")
     made = json.loads(shell(bench.copy_as("curl", bench.page.get_by_role("dialog")), tmp_path))
     assert api.get(f"/datasets/{made['id']}/rows")["items"] == [{"a": 1, "b": 2}, {"a": None, "b": 4}]
+    again = python(bench.copy_as("Python", bench.page.get_by_role("dialog")), tmp_path, "dataset")
+    assert api.get(f"/datasets/{again.id}/rows") == api.get(f"/datasets/{made['id']}/rows")
+
+
+def test_a_job_that_is_copied_as_python_is_the_form_s_job(bench, api, tmp_path):
+    open_form(bench, api, linear_model(), "copied.csv", made_data.plants())
+    bench.select("Column to predict", "kind")
+    bench.button("Leave it out").first.click()
+    bench.type("Epochs", "2")
+    bench.select("Optimizer", "SGD")
+    script = bench.copy_as("Python", bench.page.locator(".start-bar"))
+    bench.page.get_by_role("button", name="Copy as curl or Python").last.click()
+    bench.page.wait_for_timeout(400)
+    bench.page.screenshot(path="/tmp/s-lead/copy.png")
+    bench.page.keyboard.press("Escape")
+    bench.train()
+    from_form = api.finish(latest(bench, api))
+    copied = api.get(f"/jobs/{python(script, tmp_path, 'model').job_id}")
+    assert copied["id"] != from_form["id"]
+    assert [copied[key] for key in JobSettings.model_fields] == [
+        from_form[key] for key in JobSettings.model_fields
+    ]
 
 
 def test_upload_weights_find_them_and_train_from_them(bench, api, tmp_path):

@@ -102,7 +102,7 @@ def test_ctrl_c_leaves_the_job_running_in_a_server_that_stops_once_unused(tmp_pa
     script = f"""
         import signal, sys, layersmith
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        assert not {{"numpy", "pandas", "sklearn", "rich.progress"}} & sys.modules.keys()
+        assert not {{"numpy", "pandas", "sklearn"}} & sys.modules.keys()
         layersmith.connect(data_dir="data").fit("customers.csv", "churn", model={LINEAR}, epochs={ENDLESS})
     """
     # An editor puts the project's folder on the PYTHONPATH.

@@ -51,13 +51,13 @@ def test_a_model_may_be_stored_or_a_document_or_a_template(bench, api, table, tm
     for given in (drawn["id"], drawn["name"], bench.models[drawn["id"]]):
         assert submitted(bench, table, "churn", model=given).model_id == drawn["id"]
     (path := tmp_path / "linear.json").write_text(json.dumps(LINEAR))
-    mlp = next(each["graph"] for each in api.get("/templates")["items"] if each["name"] == "mlp")
-    for given, graph in ((path, LINEAR), (str(path), LINEAR), ("mlp", mlp)):
+    mlp = next(each["graph"] for each in api.get("/templates")["items"] if each["name"] == "table-mlp")
+    for given, graph in ((path, LINEAR), (str(path), LINEAR), ("table-mlp", mlp)):
         assert bench.models[submitted(bench, table.id, "churn", model=given).model_id].graph == graph
-    with pytest.raises(ValueError, match=r"`mpl` is not a stored model.* mlp"):
+    with pytest.raises(ValueError, match=r"`mpl` is not a stored model.* table-mlp"):
         bench.submit(table, "churn", model="mpl")
     with pytest.raises(ValueError, match="`effort` chooses a suggested network"):
-        bench.submit(table, "churn", model="mlp", effort="best")
+        bench.submit(table, "churn", model="table-mlp", effort="best")
 
 
 def test_a_stored_model_starts_from_the_weights_that_the_page_would(bench, table):
@@ -136,7 +136,7 @@ def test_a_failed_import_is_not_kept(bench, tmp_path):
 def test_waiting_raises_unless_the_job_succeeds(bench, table):
     with pytest.raises(LayersmithError, match=r"Job \d+ was cancelled"):
         submitted(bench, table, "churn").wait()
-    job = bench.submit(table, "months", model="mlp", optimizer={"type": "SGD", "lr": 1e20})
+    job = bench.submit(table, "months", model="table-mlp", optimizer={"type": "SGD", "lr": 1e20})
     with pytest.raises(LayersmithError) as failure:
         job.wait()
     assert (job.status, job.error) == ("failed", str(failure.value))

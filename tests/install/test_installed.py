@@ -1,5 +1,6 @@
 """Layersmith installed as a user would, outside the checkout and in a fresh environment."""
 
+import ast
 import os
 import re
 import shutil
@@ -8,10 +9,14 @@ import sys
 from pathlib import Path
 
 import httpx
+import numpy as np
+import onnxruntime
 import pytest
+from filelock import FileLock
 
 from tests.support import server as server_module
 from tests.support.client import Client
+from tests.support.customers import python_of, save_customers
 from tests.support.server import ROOT, Server
 
 
@@ -53,7 +58,7 @@ def from_git(tmp_path):
 
 
 @pytest.fixture(params=[pytest.param(from_wheel, marks=pytest.mark.full), from_git])
-def installed_server(request, tmp_path, monkeypatch):
+def installed(request, tmp_path, monkeypatch):
     """The wheel is built with the Node that scripts/test puts on the PATH. The git install has none."""
     source, environment = request.param(tmp_path), tmp_path / "environment"
     monkeypatch.setenv("PATH", path_without_node(tmp_path / "bin"))
@@ -67,12 +72,18 @@ def installed_server(request, tmp_path, monkeypatch):
     home.mkdir()
     for name in ("app.py", "engine.py"):
         (home / name).write_text("raise SystemExit('imported from the current folder')")
-    command = [environment / "bin" / "layersmith", "serve", "--no-browser"]
+    yield environment / "bin", home
+    shutil.rmtree(environment)
+
+
+@pytest.fixture
+def installed_server(installed, tmp_path, monkeypatch):
+    programs, home = installed
+    command = [programs / "layersmith", "serve", "--no-browser"]
     monkeypatch.setattr(server_module, "ROOT", home)
     monkeypatch.setattr(server_module, "serve_command", lambda *options: [*command, *map(str, options)])
     with Server(tmp_path / "data", fresh=True) as server:
         yield server
-    shutil.rmtree(environment)
 
 
 def assert_serves_the_page(url):
@@ -88,7 +99,21 @@ def named(name, listing):
     return next(item for item in listing["items"] if item["name"] == name)
 
 
-def test_it_serves_the_page_trains_and_gives_named_weights(installed_server):
+def assert_runs_the_readme_s_python(programs, home):
+    """It starts a server of its own, which stops after it."""
+    save_customers(home)
+    (home / "example.py").write_text(python_of("README.md"))
+    variables = os.environ | {"LAYERSMITH_DATA_DIR": str(home / "data")}
+    printed = subprocess.check_output([programs / "python", "example.py"], cwd=home, env=variables, text=True)
+    session = onnxruntime.InferenceSession(home / "churn.onnx")
+    row = {"plan": np.array(["basic"]), "months": np.array([3.0]), "calls": np.array([7.0])}
+    assert session.run(["label"], row)[0].tolist() == [ast.literal_eval(printed)[0]["label"]] == ["yes"]
+    with FileLock(home / "data" / "server.lock", timeout=180):
+        pass
+
+
+def test_it_serves_the_page_trains_and_gives_named_weights(installed, installed_server):
+    assert_runs_the_readme_s_python(*installed)
     assert_serves_the_page(installed_server.url)
     with Client(installed_server.url) as api:
         sample = named("digits", api.get("/samples"))

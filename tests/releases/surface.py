@@ -8,6 +8,7 @@ from pathlib import Path
 import typer
 
 import engine
+import layersmith
 from app.api import create_app
 from app.api.common import INTERNAL_ROUTE
 from app.api.options import get_job_options
@@ -17,8 +18,9 @@ from engine import document, train
 from engine.fields import schema_of
 from engine.layers.standard import LAYER_TYPES
 
-# docs/engine.md says the same.
+# docs/engine.md and docs/python.md say the same.
 MODULES = {
+    layersmith: layersmith.__all__,
     engine: engine.__all__,
     engine.layers: engine.layers.__all__,
     engine.ops: engine.ops.__all__,
@@ -29,6 +31,11 @@ MODULES = {
     ],
 }
 MEMBERS = {
+    layersmith.Workbench: "close fit request submit sweep upload url",
+    layersmith.Checkpoint: "delete download embed evaluate generate name predict predict_file refresh "
+    "rename signature url",
+    layersmith.Job: "best cancel history pause resume strong_baseline wait",
+    layersmith.Sweep: "best cancel pause results resume wait",
     engine.Layer: "clear_grads eval get_states init_scope initialize name named_layers "
     "named_params output_shape params register_persistent serialize set_states setup train within_init_scope",
     engine.Parameter: "initialize name",
@@ -127,7 +134,13 @@ def _commands():
     for name, command in typer.main.get_command(cli).commands.items():
         yield (
             f"layersmith {name}",
-            [word for each in command.params for word in (*each.opts, each.envvar) if word],
+            [
+                word
+                for each in command.params
+                if not each.hidden
+                for word in (*each.opts, each.envvar)
+                if word
+            ],
         )
 
 
@@ -155,6 +168,6 @@ def _python():
 
 def _arguments(thing):
     """Of a function. A layer's are its settings, and the examples in docs/engine.md hold other classes'."""
-    if not inspect.isroutine(thing):
+    if not (inspect.isroutine(thing) and callable(thing)):
         return []
     return [name for name in inspect.signature(thing).parameters if name != "self"]

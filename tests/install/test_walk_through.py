@@ -1,4 +1,4 @@
-"""The README's curl walk-through, run as it stands."""
+"""The manual's curl walk-through, run as it stands."""
 
 import os
 import re
@@ -14,9 +14,9 @@ from tests.support.server import ROOT, Server
 
 
 def walk_through(url):
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    block = re.search(r"^## From the command line$.*?^```sh\n(.*?)^```$", readme, re.DOTALL | re.MULTILINE)
-    assert block, "The README has no sh block under 'From the command line'"
+    manual = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    block = re.search(r"^## From data to weights$.*?^```sh\n(.*?)^```$", manual, re.DOTALL | re.MULTILINE)
+    assert block, "docs/api.md has no sh block under 'From data to weights'"
     first, rest = block[1].split("\n", 1)
     assert first == "API=http://127.0.0.1:8000/api"
     return f"API={url}/api\n{rest}"
