@@ -152,12 +152,14 @@ class Workbench:
         return self.page.get_by_role("article").filter(has_text="Best")
 
     def copy_as(self, language, within, label="The same from a terminal"):
-        within.get_by_role("button", name="Copy as curl or Python").click()
+        opener = within.get_by_role("button", name="Copy as curl or Python")
+        opener.click()
         self.page.get_by_role("radiogroup", name="Language").get_by_text(language).click()
         command = self.page.get_by_role("group", name=label)
         command.get_by_role("button", name="Copy").click()
         expect(command).to_contain_text("Copied")
-        self.page.keyboard.press("Escape")
+        opener.click()
+        expect(command).to_be_hidden()
         return self.page.evaluate("navigator.clipboard.readText()")
 
     def drop_layer(self, kind, row):

@@ -61,9 +61,9 @@ function statements(call: Call): string[] {
   const fields = isRecord(body) ? body : Object.fromEntries(given(form).filter(([, each]) => each !== null));
   if (method === "POST" && path === "/jobs" && isRecord(fields.data)) {
     const { model_id: model, init_from = null, ...settings } = fields;
-    const { dataset_id, target, ...data } = fields.data;
+    const { dataset_id: dataset, target, ...data } = fields.data;
     const keywords = { target, model, init_from, ...settings, data: given(data).length ? data : undefined };
-    return [invoked("model = bench.fit", [dataset_id], keywords)];
+    return [invoked("model = bench.fit", [], { dataset, ...keywords })];
   }
   if (method === "POST" && path === "/datasets") return [invoked("dataset = bench.upload", [files], fields)];
   const values = [method, path, ...(body !== undefined || given(fields).length ? [fields] : [])];

@@ -66,6 +66,7 @@ function Command({ label, command }: { label: string; command: string }) {
         <Button
           variant="default"
           size="compact-xs"
+          data-autofocus
           leftSection={copied ? <IconCheck size={13} /> : <IconCopy size={13} />}
           onClick={() => copy(command)}
         >

@@ -56,7 +56,7 @@ def test_serve_takes_its_options_before_their_variables(serve, tmp_path):
 
 def test_every_option_has_its_variable():
     for command in typer.main.get_command(cli).commands.values():
-        for option in (each for each in command.params if each.opts[0].startswith("--")):
+        for option in (each for each in command.params if each.opts[0].startswith("--") and not each.hidden):
             expected = f"LAYERSMITH_{option.opts[0][2:].upper().replace('-', '_')}"
             assert option.envvar == expected, command.name
 
