@@ -20,6 +20,7 @@ from app.jobs.executor import Executor
 from app.jobs.local import LocalExecutor
 from app.jobs.supervisor import Supervisor
 from app.pretrained.library import BackboneLibrary
+from app.quantizing.runner import VariantRunner
 from app.settings import Settings
 from app.store import Store
 from app.store.folder import DATABASE, DATASETS, EVALUATIONS, lock_folder
@@ -57,6 +58,9 @@ class Workbench:
                 self.store, self.library, settings.data_dir / EVALUATIONS, lambda: supervisor.busy
             )
             self.evaluator = opened.enter_context(closing(evaluator))
+            self.variants = opened.enter_context(
+                closing(VariantRunner(self.store, self.library, self._scratch, lambda: supervisor.busy))
+            )
             self.backbones = opened.enter_context(
                 closing(BackboneLibrary(self.store, settings, self._scratch))
             )

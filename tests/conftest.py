@@ -23,6 +23,7 @@ def pytest_configure(config):
     os.environ.pop("LAYERSMITH_TOKEN", None)  # A developer's own would lock the tests out.
     # The test processes inherit this. With a pool each, NumPy and PyTorch spin against the others' work.
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Otherwise onnxruntime reports each model to its makers.
     # A kernel is named by a hash of its source, so those of earlier runs are never stale.
     os.environ.setdefault("LAYERSMITH_CACHE_DIR", str(config.rootpath / ".pytest_cache" / "layersmith"))
 

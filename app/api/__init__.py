@@ -34,6 +34,7 @@ from app.api import (
     training_logs,
     unlabelled,
     updates,
+    variants,
 )
 from app.api.access import Access
 from app.settings import Settings
@@ -78,6 +79,7 @@ def create_app(
         checkpoints,
         names,
         updates,
+        variants,
         unlabelled,
         explanations,
         evaluations,

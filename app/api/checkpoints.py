@@ -95,9 +95,10 @@ class ThresholdChoice(Strict):
 
 
 class DownloadQuery(TextFields):
-    format: Literal["safetensors", "npz", "onnx", "onnx-raw", "pytorch", "transformers"] = Field(
+    format: Literal["safetensors", "npz", "onnx", "onnx-raw", "onnx-int8", "pytorch", "transformers"] = Field(
         "safetensors",
         description="`onnx-raw` is an ONNX file that takes raw input and gives predictions. "
+        "`onnx-int8` is its int8 variant, once that is scored. "
         "`pytorch` is a zip of `model.py`, `model.safetensors` and `predict.py`. "
         "`transformers` is a zip for `from_pretrained`, of a model that came from such files.",
     )
@@ -227,6 +228,8 @@ def download_checkpoint(
     stem = checkpoint.name or _unnamed_stem(bench.store.models.get(checkpoint.model_id).name, checkpoint.id)
     if query.format == "transformers":
         return _file(family_download(bench.store, checkpoint), f"{stem}-transformers.zip")
+    if query.format == "onnx-int8":
+        return _file(bench.variants.file(checkpoint), f"{stem}-int8.onnx")
     ending = {"pytorch": ".zip", "onnx-raw": "-raw.onnx"}.get(query.format, f".{query.format}")
     return _file(download(bench.store, checkpoint, query.format), stem + ending)
 

@@ -23,10 +23,11 @@ from app.errors import Refusal
 from app.inference.scoring import open_model
 from app.jobs.parent_lineage import lineage_of
 from app.jobs.submit import submit
+from app.learning.paired_scores import Verdict
 from app.learning.recipe_codec import load_recipe
 from app.store.tables import CheckpointRow, DatasetRow
 from app.updating.appending import Appended
-from app.updating.comparison import ComparisonOptions, Verdict, compare
+from app.updating.comparison import ComparisonOptions, compare
 from app.updating.new_rows import FileRows, JsonRows
 from app.updating.repeats import Repeats
 from app.updating.retraining import RetrainRequest, retraining_job

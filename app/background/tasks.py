@@ -1,4 +1,4 @@
-"""Runs imports, evaluations, baselines, backbone downloads and ONNX conversions as one kind of task.
+"""Runs imports, evaluations, baselines, downloads, ONNX conversions and quantising as one kind of task.
 
 A task waits in a queue, runs in a child process, reports its progress, and can be cancelled. When the server
 or the child dies, it starts over if all that it needs is stored, and fails if it came with an upload.

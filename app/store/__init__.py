@@ -18,6 +18,7 @@ from app.store.reserve import DiskReserve
 from app.store.starts import Starts
 from app.store.sweeps import Sweeps
 from app.store.training_logs import TrainingLogs
+from app.store.variants import Variants
 
 
 class Store:
@@ -39,6 +40,7 @@ class Store:
         self.sweeps = Sweeps(self._database, self.chunks)
         self.training_logs = TrainingLogs(self._database)
         self.evaluations = Evaluations(self._database)
+        self.variants = Variants(self._database, self.chunks)
         self.chunks.delete_orphans()
 
     def keep_reserve(self) -> None:

@@ -220,13 +220,17 @@ def publish(session: Session, checkpoint: CheckpointRow, tensors: Sequence[Store
     )
     session.add(checkpoint)
     session.flush()
+    add_tensors(session, checkpoint.id, tensors)
+
+
+def add_tensors(session: Session, checkpoint_id: int, tensors: Sequence[StoredTensor]) -> None:
     if not tensors:
         return
     # Plain rows: a model has hundreds of tensors, and as objects they would go in one by one.
     connection, keys = session.connection(), ("part", "name", "shape", "dtype", "trainable")
-    rows = [{"checkpoint_id": checkpoint.id} | {key: getattr(each, key) for key in keys} for each in tensors]
+    rows = [{"checkpoint_id": checkpoint_id} | {key: getattr(each, key) for key in keys} for each in tensors]
     connection.execute(insert(TensorRow), rows)
-    ids = connection.scalars(_TENSOR_IDS, {"key": checkpoint.id})
+    ids = connection.scalars(_TENSOR_IDS, {"key": checkpoint_id}).all()[-len(tensors) :]
     links = [
         {"tensor_id": tensor_id, "position": position, "hash": digest}
         for tensor_id, tensor in zip(ids, tensors, strict=True)

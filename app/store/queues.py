@@ -9,9 +9,9 @@ from sqlalchemy.orm import Session
 from app.errors import Busy
 from app.limits import QUEUE
 from app.store.database import Database, require, urgent
-from app.store.tables import DatasetRow, EvaluationRow, JobRow, Status
+from app.store.tables import DatasetRow, EvaluationRow, JobRow, Status, VariantRow
 
-Row = TypeVar("Row", DatasetRow, EvaluationRow)
+Row = TypeVar("Row", DatasetRow, EvaluationRow, VariantRow)
 
 
 def check_queue_limit(session: Session) -> None:

@@ -340,11 +340,29 @@ class EvaluationRow(Base):
     created_at: Mapped[str] = mapped_column(default=now)
 
 
+class VariantRow(Base):
+    """Describes a checkpoint's int8 variant. Its file is that checkpoint's tensor of `Part.INT8`."""
+
+    __tablename__ = "variants"
+    __table_args__ = _IDS_NEVER_REUSED
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    checkpoint_id: Mapped[int] = mapped_column(ForeignKey("checkpoints.id", ondelete="CASCADE"), unique=True)
+    dataset_id: Mapped[int]  # It may since have been deleted.
+    split: Mapped[str | None]
+    threshold: Mapped[float | None] = mapped_column(Float)
+    status: Mapped[str] = mapped_column(default=Status.QUEUED)
+    progress: Mapped[float] = mapped_column(Float, default=0.0)
+    error: Mapped[str | None]
+    comparison: Mapped[Json | None]
+
+
 class Part(StrEnum):
-    """A checkpoint's tensor belongs either to the model's weights or to the trainer's state."""
+    """A checkpoint's tensor belongs to the model's weights, the trainer's state or the int8 variant."""
 
     WEIGHTS = "weights"
     TRAINER = "trainer"
+    INT8 = "int8"
 
 
 class TensorRow(Base):

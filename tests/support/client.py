@@ -173,6 +173,20 @@ class Client:
         assert ended["status"] == status, ended["error"]
         return ended
 
+    def quantized(self, ref, status="succeeded", **body):
+        """Starts the checkpoint's int8 variant, and gives it once that has ended."""
+        self.post(f"/checkpoints/{ref}/int8", body or None)
+        return self.variant(ref, status)
+
+    def variant(self, ref, status="succeeded"):
+        def look():
+            now = self.get(f"/checkpoints/{ref}/int8")
+            return now["status"] not in ("queued", "running") and now
+
+        ended = until(look, "an int8 variant", 1800)
+        assert ended["status"] == status, ended["error"]
+        return ended
+
 
 def job_body(model, dataset, target, data=None, **settings):
     data = {"dataset_id": dataset["id"], "target": target, **(data or {})}

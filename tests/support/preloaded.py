@@ -9,7 +9,13 @@ import engine
 
 # Not huggingface_hub, which reads its variables as it is imported.
 LIBRARIES = ("chardet", "duckdb", "openpyxl", "optuna", "scipy.spatial", "sklearn.datasets")
-LEFT_OUT = ("app.__main__", "app.cluster.", "app.exporting.shipped.", "engine.backends.cuda.")
+LEFT_OUT = (
+    "app.__main__",
+    "app.cluster.",
+    "app.exporting.shipped.",
+    "app.quantizing.",  # onnxruntime's threads would not outlast a fork.
+    "engine.backends.cuda.",
+)
 
 gc.disable()
 for package in (app, engine):

@@ -296,6 +296,13 @@ class Task(ABC):
         """Returns outputs whose scores can be set beside those of another checkpoint's target."""
         return outputs
 
+    def agreement(self, outputs: Floats, others: Floats, spread: Floats) -> Flags | None:
+        """Flags the answers on which two models agree, or returns None if the task's cannot be paired.
+
+        `spread` has the standard deviation of each output over many samples.
+        """
+        return None
+
     def trials(self, summary: Array) -> dict[str, float]:
         """Returns how many rows each share rests on, at least, where that is known."""
         return {}

@@ -12,7 +12,7 @@ from app.data.spelling import ClassIndex, class_key
 from app.errors import Refusal
 from app.learning.features.base import NO_SOURCE, by_name
 from app.learning.index_map import IndexMap
-from app.learning.samples import Samples
+from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats
 from app.learning.tasks.base import BINARY_LOSS, Array, LossConfig, OutputColumns, Task, repeated
 from app.learning.tasks.scores import logit
@@ -129,6 +129,9 @@ class SingleLabelTask(LogitsTask):
 
     def _margins(self, logits: Floats) -> Floats:
         return logits[:, self.positive] - logits[:, 1 - self.positive]
+
+    def agreement(self, outputs: Floats, others: Floats, spread: Floats) -> Flags:
+        return np.asarray(self.chosen(outputs) == self.chosen(others))
 
     def chosen(self, logits: Floats) -> Array:
         if self.threshold is None:

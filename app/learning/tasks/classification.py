@@ -287,6 +287,9 @@ class Classification(SingleLabelTask):
             f"confidence in {self.column}": shares[np.arange(len(shares)), chosen],
         }
 
+    def agreement(self, outputs: Floats, others: Floats, spread: Floats) -> Flags:
+        return super().agreement(self.by_class(outputs), self.by_class(others), spread)
+
     def by_class(self, outputs: Floats) -> Floats:
         """Returns logits whose softmax is each class's true probability."""
         # The softmax of 0 and a logit is its sigmoid.

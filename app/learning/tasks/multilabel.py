@@ -266,6 +266,10 @@ class Multilabel(LogitsTask):
     def explained(self, focus: ExplainedOutput, outputs: Floats, inputs: Inputs) -> Floats:
         return self.by_label(outputs)[:, focus.place]
 
+    def agreement(self, outputs: Floats, others: Floats, spread: Floats) -> Flags:
+        ours, theirs = (self.chosen(self.by_label(each)) for each in (outputs, others))
+        return np.asarray((ours == theirs).all(axis=1))
+
     def chosen(self, logits: Floats) -> Flags:
         return np.asarray(logits >= self.lowest_logits)
 

@@ -5,12 +5,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from app.learning.samples import Samples
+from app.learning.samples import Flags, Samples
 from app.learning.scaling import Floats
 from app.learning.tasks.base import NUMBER_LOSSES, LossConfig, Task, repeated
 
 _HUBER_BISECTIONS = 16
 _ROBUST_NAMES = {"L1Loss": "the median", "HuberLoss": "the best constant"}
+
+_AGREEING_SHARE = 0.05  # of the answers' standard deviation
 
 
 class NumericTask(Task):
@@ -22,6 +24,9 @@ class NumericTask(Task):
 
     def monitor(self, validation: Samples) -> str:
         return "val_mae" if self.has_outliers(validation) else "val_rmse"
+
+    def agreement(self, outputs: Floats, others: Floats, spread: Floats) -> Flags:
+        return np.asarray(np.abs(outputs - others) <= _AGREEING_SHARE * spread)
 
 
 class ConstantBaselineTask(NumericTask):

@@ -55,7 +55,8 @@ def with_inner_nodes(node: NodeProto) -> Iterator[NodeProto]:
     """Yields the node and those of its subgraphs, which may read the values around it."""
     yield node
     for attribute in node.attribute:
-        yield from attribute.g.node
+        for inner in attribute.g.node:
+            yield from with_inner_nodes(inner)
 
 
 class Builder:
