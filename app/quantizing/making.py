@@ -1,7 +1,6 @@
 """Makes and scores a variant, in a process of its own."""
 
 import logging
-import math
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -26,7 +25,6 @@ from app.quantizing.scoring import compared
 from app.quantizing.sessions import NetworkSession, seconds_for
 from engine.train.examples import Examples
 
-_CALIBRATION_BATCH = 8
 _QUANTIZED, _SCORED = 0.2, 0.9  # of the whole task
 
 
@@ -78,11 +76,10 @@ def _feed(preprocessing: Preprocessing, ports: NetworkPorts, samples: Samples) -
 def _feeds(
     preprocessing: Preprocessing, ports: NetworkPorts, samples: Samples, progress: ReportProgress
 ) -> Iterator[Feed]:
-    """Yields small batches that are each drawn from all over, as their extremes must be typical."""
-    count = math.ceil(len(samples) / _CALIBRATION_BATCH)
-    for start in range(count):
-        yield _feed(preprocessing, ports, samples[start::count])
-        progress(_QUANTIZED * start / count)
+    size = batch_size_for(preprocessing)
+    for start in range(0, len(samples), size):
+        yield _feed(preprocessing, ports, samples[start : start + size])
+        progress(_QUANTIZED * start / len(samples))
 
 
 def _speeds(

@@ -10,17 +10,19 @@ from pathlib import Path
 
 import onnx
 import onnxruntime
-from onnx import GraphProto, ModelProto
+from onnx import GraphProto, ModelProto, numpy_helper
 from onnxruntime import quantization
 from onnxruntime.quantization.quant_utils import add_pre_process_metadata
 
-from app.quantizing.stored_weights import MIN_VALUES, store_as_int8
+from app.quantizing.rounding import balanced
+from app.quantizing.stored_weights import LEVELS, MIN_VALUES, store_as_int8
 from engine.kernels.dtypes import Array
 
 Feed = dict[str, Array]
 
 _PRODUCTS = ("MatMul", "Gemm")
 _BETWEEN_CONVOLUTIONS = ("Relu", "Clip", "Add", "Concat", "MaxPool")
+_REDUCED_LEVELS = 64
 _WEIGHTS = {"weight_type": quantization.QuantType.QInt8, "per_channel": True}
 
 
@@ -47,24 +49,8 @@ def needs_calibration(network: ModelProto) -> bool:
 
 def quantized(model: ModelProto, calibration: Iterator[Feed], path: Path) -> ModelProto:
     """Returns a `folded` network in int8, with only standard operators. `path` is a scratch file."""
-    if names := _convolutional(model.graph):
-        quantization.quantize_static(
-            model,
-            path,
-            _Reader(calibration),
-            quantization.QuantFormat.QDQ,
-            nodes_to_quantize=names,
-            op_types_to_quantize=["Conv", *_BETWEEN_CONVOLUTIONS],
-            activation_type=quantization.QuantType.QUInt8,
-            extra_options={
-                # The mean of the batches' extremes, so that one odd value does not coarsen all the others.
-                "CalibMovingAverage": True,
-                "TensorQuantOverrides": {
-                    name: [{"axis": 0, "reduce_range": True}] for name in _unrectified(model.graph, names)
-                },
-            },
-            **_WEIGHTS,
-        )
+    if needs_calibration(model):
+        _quantize_convolutions(model, calibration, path)
         model = onnx.load(path)
     large = _large_weights(model.graph)
     products = [node for node in model.graph.node if node.op_type in _PRODUCTS]
@@ -81,6 +67,31 @@ def quantized(model: ModelProto, calibration: Iterator[Feed], path: Path) -> Mod
         model = onnx.load(path)
     store_as_int8(model.graph)
     return model
+
+
+def _quantize_convolutions(model: ModelProto, calibration: Iterator[Feed], path: Path) -> None:
+    names, rectified = _convolutional(model.graph), _rectified(model.graph)
+    convolutions = [node for node in model.graph.node if node.op_type == "Conv" and node.name in names]
+    weights = {node.input[1] for node in convolutions}
+    reduced = {node.input[1] for node in convolutions if node.input[0] not in rectified}
+    for weight in (each for each in model.graph.initializer if each.name in weights):
+        values = balanced(
+            numpy_helper.to_array(weight), _REDUCED_LEVELS if weight.name in reduced else LEVELS
+        )
+        weight.CopyFrom(numpy_helper.from_array(values, weight.name))
+    quantization.quantize_static(
+        model,
+        path,
+        _Reader(calibration),
+        quantization.QuantFormat.QDQ,
+        nodes_to_quantize=names,
+        op_types_to_quantize=["Conv", *_BETWEEN_CONVOLUTIONS],
+        activation_type=quantization.QuantType.QUInt8,
+        extra_options={
+            "TensorQuantOverrides": {name: [{"axis": 0, "reduce_range": True}] for name in reduced}
+        },
+        **_WEIGHTS,
+    )
 
 
 class _Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -115,16 +126,15 @@ def _convolutional(graph: GraphProto) -> list[str]:
     return names
 
 
-def _unrectified(graph: GraphProto, names: list[str]) -> set[str]:
-    """Returns the weights of those of the named convolutions whose input does not come from a ReLU."""
+def _rectified(graph: GraphProto) -> set[str]:
+    """Returns the values that come from a ReLU."""
     rectified = set[str]()
     for node in graph.node:
         if node.op_type == "Relu" or (
             node.op_type in ("MaxPool", "Concat") and rectified.issuperset(node.input)
         ):
             rectified.add(node.output[0])
-    convolutions = (node for node in graph.node if node.op_type == "Conv" and node.name in names)
-    return {node.input[1] for node in convolutions if node.input[0] not in rectified}
+    return rectified
 
 
 def _large_weights(graph: GraphProto) -> set[str]:

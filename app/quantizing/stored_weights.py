@@ -9,12 +9,12 @@ from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 from engine.formats.onnx_export.builder import with_inner_nodes
 from engine.kernels.dtypes import Array
 
+LEVELS = 127
 MIN_VALUES = 1024
 """A smaller weight stays in float32, as its scales and their nodes would take most of what it saves."""
 
 _READERS = ("Gather", "Einsum", "MatMul", "Gemm", "Conv", "ConvTranspose", "RNN", "LSTM", "GRU")
 _MIN_VALUES_PER_SCALE = 32
-_LEVELS = 127
 
 
 def store_as_int8(graph: GraphProto) -> None:
@@ -50,7 +50,7 @@ def _levels_and_scales(values: Array) -> tuple[Array, Array]:
     """Gives each row its own scale, as the rows of an embedding differ widely. Short rows share one."""
     long_enough = (x for x in range(values.ndim) if math.prod(values.shape[x:]) >= _MIN_VALUES_PER_SCALE)
     axes = tuple(range(max(1, *long_enough), values.ndim))
-    scales = np.maximum(np.abs(values).max(axis=axes, keepdims=True) / _LEVELS, np.finfo(np.float32).tiny)
+    scales = np.maximum(np.abs(values).max(axis=axes, keepdims=True) / LEVELS, np.finfo(np.float32).tiny)
     return np.rint(values / scales).astype(np.int8), scales.astype(np.float32)
 
 

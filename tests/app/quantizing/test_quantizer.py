@@ -6,6 +6,7 @@ import pytest
 
 from app.quantizing.drawbacks import drawbacks
 from app.quantizing.quantizer import folded, quantized
+from app.quantizing.rounding import balanced
 from app.quantizing.sessions import open_session
 from engine.document import setup
 from engine.formats import StreamedTensor
@@ -65,6 +66,18 @@ def test_a_network_shrinks_and_stays_close(kind, tmp_path):
     assert variant.ByteSize() < 0.36 * original.ByteSize()
     ours, theirs = (open_session(each, 1).run(None, {"x": new})[0] for each in (variant, original))
     assert 0 < (ours - theirs).std() < 0.05 * theirs.std()
+
+
+@pytest.mark.parametrize("shape", [(4, 5, 3, 3), (4, 40, 1, 1)], ids=str)
+def test_the_rounding_errors_of_a_kernel_cancel(shape):
+    weight = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    scales = np.abs(weight).max(axis=(1, 2, 3), keepdims=True) / 127
+    levels = balanced(weight, 127) / scales
+    errors = levels - weight / scales
+    np.testing.assert_allclose(levels, levels.round(), atol=1e-4)
+    np.testing.assert_allclose(np.abs(levels).max(axis=(1, 2, 3)), 127, atol=1e-4)
+    assert np.abs(errors).max() < 1
+    assert np.abs(errors.sum(axis=(2, 3) if shape[2] > 1 else (1, 2, 3))).max() <= 0.5
 
 
 def test_each_drawback_is_said():
