@@ -1,10 +1,12 @@
 """Writes the feature of an image: its conversion to grey or RGB, its resizing, crop and scaling."""
 
+from functools import partial
+
 import numpy as np
 
 from app.exporting.raw.control_flow import either, joined_parts
 from app.exporting.raw.graph import RawGraph, integer
-from app.exporting.raw.resampling import divided, int32, reduced, resampled, taps
+from app.exporting.raw.resampling import Taps, divided, int32, reduced, resampled, taps
 from app.exporting.raw.rules import encodes
 from app.exporting.raw.sizes import divided_up, real, size_of, sizes, whole
 from app.learning.features.images import JPEG_REDUCTIONS, WHITE, ImageFeature
@@ -47,23 +49,38 @@ def _framed(g: RawGraph, feature: ImageFeature) -> str:
     height, width = size_of(g, pixels, 0), size_of(g, pixels, 1)
     factor = _reduction(g, feature, g.op("Min", height, width))
     old = [divided_up(g, side, factor) if factor else side for side in (height, width)]
-    down, across = (
+    new = _resized(g, feature, *old)
+    along = [
         taps(g, before, after, _kept(g, feature, after, count), feature.interpolation)
-        for before, after, count in zip(old, _resized(g, feature, *old), feature.size, strict=True)
-    )
-    block = integer(max(JPEG_REDUCTIONS))
-    rows = g.op("Mul", divided_up(g, integer(_PIXELS_AT_ONCE), g.op("Mul", width, block)), block)
+        for before, after, count in zip(old, new, feature.size, strict=True)
+    ]
+    # Pillow rounds after each axis, and starts with the height where that shrinks far more than the width.
+    lost_rows, lost_columns = (g.op("Sub", *pair) for pair in zip(old, new, strict=True))
+    is_tall = g.op("Greater", lost_rows, g.op("Max", g.op("Mul", lost_columns, integer(2)), integer(0)))
+    resize = partial(_resized_by_strips, g, feature, pixels, factor, along)
+    levels = either(g, is_tall, partial(resize, first=0), partial(resize, first=1), np.uint8)
+    return g.op("Reshape", levels, [*feature.shape])
 
-    def narrowed(number: str) -> str:
-        top = g.op("Mul", number, rows)
-        strip = g.op("Slice", pixels, sizes(g, top), sizes(g, g.op("Add", top, rows)), [0])
-        levels = _converted(g, g.op("Transpose", strip, perm=[2, 1, 0]), feature.channels)
-        levels = resampled(g, reduced(g, levels, factor) if factor else levels, across)
+
+def _resized_by_strips(
+    g: RawGraph, feature: ImageFeature, pixels: str, factor: str | None, along: list[Taps], first: int
+) -> str:
+    """Returns the image converted, reduced by any `factor`, and resized, along the axis `first` first."""
+    second, block = 1 - first, integer(max(JPEG_REDUCTIONS))
+    blocks = divided_up(g, integer(_PIXELS_AT_ONCE), g.op("Mul", size_of(g, pixels, first), block))
+    step = g.op("Mul", blocks, block)
+
+    def shortened(number: str) -> str:
+        start = g.op("Mul", number, step)
+        strip = g.op("Slice", pixels, sizes(g, start), sizes(g, g.op("Add", start, step)), [second])
+        levels = _converted(g, g.op("Transpose", strip, perm=[2, first, second]), feature.channels)
+        levels = resampled(g, reduced(g, levels, factor) if factor else levels, along[first])
         return g.op("Transpose", levels, perm=[0, 2, 1])
 
-    empty = np.zeros((feature.channels, 0, feature.size[1]), np.uint8)
-    narrow = joined_parts(g, divided_up(g, height, rows), narrowed, empty, axis=1)
-    return g.op("Reshape", resampled(g, narrow, down), [*feature.shape])
+    empty = np.zeros((feature.channels, 0, feature.size[first]), np.uint8)
+    strips = joined_parts(g, divided_up(g, size_of(g, pixels, second), step), shortened, empty, axis=1)
+    levels = resampled(g, strips, along[second])
+    return levels if first else g.op("Transpose", levels, perm=[0, 2, 1])
 
 
 def _converted(g: RawGraph, planes: str, channels: int) -> str:

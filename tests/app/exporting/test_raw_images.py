@@ -18,7 +18,18 @@ from tests.support.images import noise, saved, zipped
 from tests.support.learning import image_column, shapes
 
 FEATURE = ImageFeature("photo", 3, (12, 10), 14, "bilinear", None, decoding_margin=None)
-SIZES = [(1, 1), (12, 10), (5, 31), (14, 19), (28, 56), (63, 45), (131, 257), (7, 600), (900, 9), (701, 403)]
+SIZES = [
+    (1, 1),
+    (12, 10),
+    (5, 31),
+    (14, 19),
+    (28, 56),
+    (63, 45),
+    (131, 257),
+    (7, 600),
+    (900, 310),
+    (701, 403),
+]
 
 
 def pixels(height, width, channels=3):
