@@ -25,10 +25,11 @@ from app.api.jobs import Intervals, ValidationRows
 from app.api.reports import InitReport, Parameter
 from app.checkpoints.files import Download, checked_download, download, upload
 from app.checkpoints.tensor_stats import MAX_FILTERS, summarize
-from app.checkpoints.thresholds import keep_threshold
+from app.checkpoints.thresholds import keep_threshold, recipe_in_use
 from app.common.schema import Id, Strict
 from app.data.spelling import clean
 from app.errors import NotFound
+from app.exporting.downloads import raw_onnx_suffix
 from app.learning.uncertainty import unpacked
 from app.pretrained.family_download import family_download
 from app.store.chunks import Lease
@@ -228,9 +229,11 @@ def download_checkpoint(
     stem = checkpoint.name or _unnamed_stem(bench.store.models.get(checkpoint.model_id).name, checkpoint.id)
     if query.format == "transformers":
         return _file(family_download(bench.store, checkpoint), f"{stem}-transformers.zip")
+    ending = ".zip" if query.format == "pytorch" else f".{query.format}"
+    if query.format in ("onnx-raw", "onnx-int8"):
+        ending = f"{query.format.removeprefix('onnx')}.{raw_onnx_suffix(recipe_in_use(checkpoint))}"
     if query.format == "onnx-int8":
-        return _file(bench.variants.file(checkpoint), f"{stem}-int8.onnx")
-    ending = {"pytorch": ".zip", "onnx-raw": "-raw.onnx"}.get(query.format, f".{query.format}")
+        return _file(bench.variants.file(checkpoint), stem + ending)
     return _file(download(bench.store, checkpoint, query.format), stem + ending)
 
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import quote
 
 from fastapi import APIRouter, File, Query, Response, UploadFile
@@ -28,12 +28,14 @@ from app.checkpoints.thresholds import recipe_in_use
 from app.common.schema import Strict, Threshold
 from app.data.readers.options import ImportOptions
 from app.errors import Refusal
+from app.exporting.downloads import raw_onnx_suffix
 from app.inference import files, scoring
 from app.inference.history import latest_rows
 from app.inference.predicting import Model
 from app.inference.scorer import Scorer
 from app.inference.spectrogram import draw_sound
 from app.inference.uploads import Files
+from app.learning.recipe import Recipe
 from app.learning.recipe_codec import load_recipe
 from app.workbench import Workbench
 
@@ -120,6 +122,11 @@ class Predicted(Reply):
     threshold: float | None = Field(None, description="The checkpoint's own, if it has a single one.")
 
 
+class RawDownload(Reply):
+    suffix: Literal["onnx", "zip"] | None = Field(description="A zip also holds `tokenizer.json`.")
+    refusal: str | None = Field(description="Why the model has no such download, if `suffix` is null.")
+
+
 class Signature(Reply):
     inputs: list[RowCell] | None = Field(description="What a raw row holds. Null without preprocessing.")
     targets: list[Predicted]
@@ -131,6 +138,7 @@ class Signature(Reply):
     known: list[str] = Field(description="The columns that the rows to forecast give.")
     series: list[str] = Field(description="The columns that tell a forecast's series apart.")
     dataset_id: int | None = Field(description="What it was trained on, if that was here.")
+    onnx_raw: RawDownload = Field(description="What `format=onnx-raw` gives.")
 
 
 async def predict_files(
@@ -230,7 +238,15 @@ def get_signature(checkpoint: CheckpointDep) -> Any:
         "known": timeline.known if timeline else [],
         "series": timeline.series if timeline else [],
         "dataset_id": recipe.holdout.dataset_id if recipe.holdout else None,
+        "onnx_raw": _raw_download(recipe),
     }
+
+
+def _raw_download(recipe: Recipe) -> dict[str, str | None]:
+    try:
+        return {"suffix": raw_onnx_suffix(recipe), "refusal": None}
+    except Refusal as refusal:
+        return {"suffix": None, "refusal": str(refusal)}
 
 
 class Sound(Strict):

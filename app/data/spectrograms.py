@@ -18,7 +18,7 @@ RANGE_DB = 60
 """What lies further below the loudest value counts as silence."""
 
 _MIN_FRAME = 128
-_MIN_PEAK = 1e-12  # Below this is only rounding, which must not be turned up.
+MIN_PEAK = 1e-12  # Below this is only rounding, which must not be turned up.
 _VALUES_AT_ONCE = 1 << 18
 _COLOURS = ((12, 10, 34), (74, 18, 108), (166, 44, 96), (240, 114, 32), (252, 244, 170))
 
@@ -33,7 +33,7 @@ def fft_length(rate: int, hop: int) -> int:
 
 
 @lru_cache(maxsize=8)
-def _mel_filters(rate: int, size: int, bands: int) -> Signal:
+def mel_filters(rate: int, size: int, bands: int) -> Signal:
     """Returns triangles that are evenly spaced on HTK's mel scale, as frequencies × bands."""
     low, high = np.log1p(np.array([LOWEST_FREQUENCY, HIGHEST_SHARE * rate]) / 700)
     corners = 700 * np.expm1(np.linspace(low, high, bands + 2))
@@ -47,7 +47,7 @@ def mel_power(signal: Iterable[Signal], rate: int, hop: int, bands: int) -> Iter
     from scipy.fft import rfft
 
     length, size = frame_length(rate, hop), fft_length(rate, hop)
-    hann, filters = np.hanning(length + 1)[:-1].astype(np.float32), _mel_filters(rate, size, bands)
+    hann, filters = np.hanning(length + 1)[:-1].astype(np.float32), mel_filters(rate, size, bands)
     held, count = np.zeros(length // 2, np.float32), max(1, _VALUES_AT_ONCE // size)
     for block in chain(signal, [np.zeros(length - length // 2, np.float32)]):
         if len(held := np.concatenate([held, block])) < length:
@@ -63,7 +63,7 @@ def mel_power(signal: Iterable[Signal], rate: int, hop: int, bands: int) -> Iter
 
 def log_levels(power: Signal) -> Signal:
     """Returns decibels on a scale from 0, for silence, to 1 for the loudest value, however loud that is."""
-    if (peak := power.max()) < _MIN_PEAK:
+    if (peak := power.max()) < MIN_PEAK:
         return np.zeros_like(power)
     decibels = 10 * np.log10(np.maximum(power / peak, 10 ** (-RANGE_DB / 10)))
     return np.asarray(np.maximum(1 + decibels / RANGE_DB, 0), np.float32)

@@ -28,6 +28,13 @@ def raw_onnx_file(plain: MergedCheckpoint, recipe: Recipe, metadata: Mapping[str
     return raw_model(plain.graph, plain.streams(), recipe).chunks()
 
 
+def raw_onnx_suffix(recipe: Recipe) -> str:
+    """Returns whether that download is `onnx` or `zip`, or refuses a model that has none."""
+    from app.exporting.raw.model import raw_suffix
+
+    return raw_suffix(recipe)
+
+
 def pytorch_zip(plain: MergedCheckpoint, recipe: Recipe, metadata: Mapping[str, str]) -> Iterator[bytes]:
     """Yields a zip for PyTorch. What users wrote, such as class names, is only data in its weights file."""
     with limits_lifted():

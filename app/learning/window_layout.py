@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from app.data.dataset import Flags, Floats, Rows
 
-_BACKGROUND_QUANTILE = 0.2
-_MAX_BACKGROUND = 0.1  # of the loudest frame. In a steady sound, what stays the same is the sound itself.
-_FRAGMENT_SHARE = 0.9
-_QUIET = 1e-3  # of the loudest, which is 30 dB below it
+BACKGROUND_QUANTILE = 0.2
+MAX_BACKGROUND = 0.1  # of the loudest frame. In a steady sound, what stays the same is the sound itself.
+FRAGMENT_SHARE = 0.9
+QUIET = 1e-3  # of the loudest, which is 30 dB below it
 
 
 class WindowLayout(NamedTuple):
@@ -28,9 +28,9 @@ def lay_out_windows(energies: NDArray[np.float32], size: int) -> WindowLayout:
     They are laid out from the loudest sound and not from the clip's start, and the others count only for
     sound that lies outside that one. Silence around a sound therefore does not change its answer.
     """
-    background = min(2 * np.quantile(energies, _BACKGROUND_QUANTILE), _MAX_BACKGROUND * energies.max())
+    background = min(2 * np.quantile(energies, BACKGROUND_QUANTILE), MAX_BACKGROUND * energies.max())
     sound = np.maximum(energies.astype(np.float64) - background, 0)
-    sound[sound < _QUIET * sound.max()] = 0
+    sound[sound < QUIET * sound.max()] = 0
     count, hop, centred = len(sound), size // 2, _loudest_start(sound, size)
     if count <= size:
         return WindowLayout(np.array([centred]), np.ones(1), 0)
@@ -40,7 +40,7 @@ def lay_out_windows(energies: NDArray[np.float32], size: int) -> WindowLayout:
     is_fragment = _are_fragments(within, _sums(sound, starts[1:], starts[:-1] + size))
     sound[max(0, centred) : centred + size] = 0
     shares = _sums(sound, starts, starts + size)
-    shares[is_fragment | (shares <= _QUIET * within[loudest])] = 0
+    shares[is_fragment | (shares <= QUIET * within[loudest])] = 0
     shares[loudest] = within[loudest] or 1
     weights = np.sqrt(shares)
     return WindowLayout(starts, weights / weights.sum(), loudest)
@@ -57,8 +57,8 @@ def _loudest_start(sound: Floats, size: int) -> int:
 
 def _are_fragments(within: Floats, shared: Floats) -> Flags:
     """Returns which windows have only a part of what a neighbour has, given the sound in each overlap."""
-    in_next = (within[:-1] < within[1:]) & (shared >= _FRAGMENT_SHARE * within[:-1])
-    in_previous = (within[1:] < within[:-1]) & (shared >= _FRAGMENT_SHARE * within[1:])
+    in_next = (within[:-1] < within[1:]) & (shared >= FRAGMENT_SHARE * within[:-1])
+    in_previous = (within[1:] < within[:-1]) & (shared >= FRAGMENT_SHARE * within[1:])
     return np.asarray(np.append(in_next, False) | np.append(False, in_previous))
 
 

@@ -9,11 +9,13 @@ from numpy.typing import DTypeLike
 from onnx import ValueInfoProto, helper
 
 from app.data.dataset import Spelling
+from app.errors import Refusal
 from app.learning.recipe import Recipe
 from engine.formats.onnx_export.builder import Builder, Operand
 
 ML_DOMAIN = "ai.onnx.ml"
 ROWS = "rows"
+INSTEAD = "Download it as `pytorch` or `onnx`, and use `predict.py`."
 STRING = np.dtype(object)
 
 Sizes = Sequence[int | str]
@@ -52,11 +54,17 @@ class RawGraph(Builder):
         self.outputs: list[Port] = []
         self.head: str | None = None
         """Names the head whose outputs are being written, if the model has named heads."""
+        self.files: dict[str, bytes] = {}
+        """Holds by name the files of the steps that have no standard operator."""
+        self.window_weights: str | None = None
+        """Holds each row's share in the answer, if the network's rows are the windows of one clip."""
 
     def input(self, name: str, dtype: DTypeLike, shape: Sizes = (ROWS,), **about: Any) -> str:
         """Returns an input of the file, which is declared on first use. `about` goes into the signature."""
         if name not in self.inputs:
             self.inputs[name] = Port(name, self.fresh_name("input"), np.dtype(dtype), shape, about)
+        if self.inputs[name].dtype != dtype:
+            raise Refusal(f"The model reads `{name}` in two ways, which one input cannot serve. {INSTEAD}")
         return self.inputs[name].value
 
     def output(self, field: str, value: str, dtype: DTypeLike, shape: Sizes = (ROWS,), **about: Any) -> None:

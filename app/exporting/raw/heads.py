@@ -9,6 +9,7 @@ from app.exporting.raw.numbers import clipped, unscaled
 from app.exporting.raw.rules import decodes
 from app.learning.prediction_interval import PredictionInterval
 from app.learning.samples import Flags
+from app.learning.tasks.classes import SingleLabelTask
 from app.learning.tasks.classification import Classification
 from app.learning.tasks.multilabel import Multilabel
 from app.learning.tasks.regression import Regression
@@ -21,17 +22,22 @@ def _classification(g: RawGraph, target: Classification, outputs: str) -> None:
     if target.one_logit:
         logits = g.op("Mul", logits, is_positive.astype(np.float64))
     logits = _calibrated(g, target, logits, is_positive)
-    if target.threshold is None:
-        offsets = target.offsets
-        chosen = g.op("ArgMax", g.op("Add", logits, offsets) if offsets.any() else logits, axis=1, keepdims=0)
-    else:
-        places = [integer(target.positive), integer(1 - target.positive)]
-        margins = g.op("Sub", *(g.op("Gather", logits, place, axis=1) for place in places))
-        chosen = g.op("Where", g.op("GreaterOrEqual", margins, logit(target.threshold)), *places)
+    offsets = target.offsets
+    is_shifted = target.threshold is None and offsets.any()
+    chosen = chosen_class(g, target, g.op("Add", logits, offsets) if is_shifted else logits)
     about = {"task": target.task, "columns": target.columns, "classes": target.classes}
     g.output("label", g.op("Gather", strings(target.classes), chosen), STRING, **about, **target.choice())
     shares = g.cast(g.op("Softmax", logits, axis=1), np.float32)
     g.output("probabilities", shares, np.float32, (ROWS, len(target.classes)), **about)
+
+
+def chosen_class(g: RawGraph, target: SingleLabelTask, logits: str) -> str:
+    """Returns the place of the class that is chosen along the second axis, by any threshold."""
+    if target.threshold is None:
+        return g.op("ArgMax", logits, axis=1, keepdims=0)
+    places = [integer(target.positive), integer(1 - target.positive)]
+    margins = g.op("Sub", *(g.op("Gather", logits, place, axis=1) for place in places))
+    return g.op("Where", g.op("GreaterOrEqual", margins, logit(target.threshold)), *places)
 
 
 @decodes("multilabel")

@@ -3,23 +3,27 @@
 import json
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from onnx import GraphProto, ModelProto, helper, version_converter
 
 from app.errors import Refusal
 from app.exporting.raw import (  # noqa: F401 (They register their rules.)
+    arrays,
     categories,
     dates,
     heads,
     images,
     numbers,
+    reconstruction,
+    sound,
+    spatial_heads,
+    text,
 )
-from app.exporting.raw.graph import ML_DOMAIN, Port, RawGraph
-from app.exporting.raw.rules import FEATURE_RULES, RUN_RULES, TASK_RULES
-from app.learning.input_encoder import InputEncoder
+from app.exporting.raw.archive import zipped
+from app.exporting.raw.graph import INSTEAD, ML_DOMAIN, Port, RawGraph
+from app.exporting.raw.rules import FEATURE_RULES, RUN_RULES, TASK_RULES, encoded
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe
 from engine.formats import StreamedTensor
@@ -31,7 +35,6 @@ OPSET, ML_OPSET, IR_VERSION = 20, 2, 9  # The oldest that can split strings.
 SIGNATURE_KEY = "layersmith.signature"
 NETWORK = "network/"
 """Starts the names of the network's own nodes and weights."""
-_INSTEAD = "Download it as `pytorch` or `onnx`, and use `predict.py`."
 
 
 @dataclass(frozen=True)
@@ -39,25 +42,36 @@ class RawModel:
     model: ModelProto
     """Holds all but the weights."""
     weights: list[StreamedTensor]
+    files: dict[str, bytes]
+    """Holds what goes with the model in a zip, such as `tokenizer.json`."""
 
     def chunks(self) -> Iterator[bytes]:
-        """Returns the file's bytes. They can be read once."""
-        return serialized(self.model, self.weights)
+        """Returns the download's bytes. They can be read once."""
+        chunks = serialized(self.model, self.weights)
+        return zipped(chunks, self.files) if self.files else chunks
+
+
+def raw_suffix(recipe: Recipe) -> Literal["onnx", "zip"]:
+    """Returns what kind of file the download is, or refuses a model with a step that has no rule."""
+    features = _exportable(recipe).features()
+    return "zip" if any(each.has_words and all(each.shape) for each in features) else "onnx"
 
 
 def raw_model(graph: dict[str, Any], tensors: Iterable[StreamedTensor], recipe: Recipe) -> RawModel:
     """Returns the model that takes raw input, or refuses one with a step that has no rule."""
     preprocessing, g = _exportable(recipe), RawGraph(recipe)
     g.path = "encode"
-    for name, encoder in preprocessing.inputs.items():
-        g.nodes.append(helper.make_node("Identity", [_encoded(g, encoder)], [NETWORK + name], f"feed/{name}"))
+    flat = {name: encoded(g, encoder.features) for name, encoder in preprocessing.inputs.items()}
+    for name, rows in flat.items():
+        feed = g.reshape(sound.for_each_window(g, rows), preprocessing.inputs[name].shape)
+        g.nodes.append(helper.make_node("Identity", [feed], [NETWORK + name], f"feed/{name}"))
     network, weights = _network(graph, tensors, recipe)
     g.nodes += network.node
     g.constants += network.initializer
     g.path = "decode"
     for name, target in preprocessing.targets.items():
         g.head = name if preprocessing.has_heads else None
-        TASK_RULES[target.task](g, target, NETWORK + name)
+        TASK_RULES[target.task](g, target, sound.pooled(g, target, NETWORK + name))
     return _finished(g, weights)
 
 
@@ -69,23 +83,14 @@ def _exportable(recipe: Recipe) -> Preprocessing:
         )
     for target in preprocessing.targets.values():
         if target.task not in TASK_RULES:
-            raise Refusal(f"`onnx-raw` is not made for a model whose task is `{target.task}`. {_INSTEAD}")
+            raise Refusal(f"`onnx-raw` is not made for a model whose task is `{target.task}`. {INSTEAD}")
     for feature in preprocessing.features():
         if feature.kind not in (*FEATURE_RULES, *RUN_RULES):
             raise Refusal(
                 f"`onnx-raw` has no standard operators to read `{feature.column}`, which is encoded as "
-                f"`{feature.kind}`. {_INSTEAD}"
+                f"`{feature.kind}`. {INSTEAD}"
             )
     return preprocessing
-
-
-def _encoded(g: RawGraph, encoder: InputEncoder) -> str:
-    parts = list[str]()
-    for kind, neighbours in groupby(encoder.features, lambda feature: feature.kind):
-        run = [feature for feature in neighbours if all(feature.shape)]
-        parts += [RUN_RULES[kind](g, run)] if kind in RUN_RULES else [FEATURE_RULES[kind](g, x) for x in run]
-    flat = g.side_by_side(parts, np.int64 if encoder.vocabulary else np.float32)
-    return g.reshape(flat, encoder.shape)
 
 
 def _network(
@@ -126,7 +131,7 @@ def _finished(g: RawGraph, weights: list[StreamedTensor]) -> RawModel:
     model = helper.make_model(graph, producer_name="Layersmith", ir_version=IR_VERSION, opset_imports=opsets)
     signature = {"inputs": [*map(Port.to_json, inputs)], "outputs": [*map(Port.to_json, outputs)]}
     helper.set_model_props(model, {SIGNATURE_KEY: json.dumps(signature)})
-    return RawModel(model, [replace(tensor, name=final(tensor.name)) for tensor in weights])
+    return RawModel(model, [replace(tensor, name=final(tensor.name)) for tensor in weights], g.files)
 
 
 def _unlike(name: str, taken: Container[str], prefix: str) -> str:

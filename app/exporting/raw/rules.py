@@ -1,9 +1,13 @@
 """Registers how each kind of feature and each task is written as ONNX nodes."""
 
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import Any
 
+import numpy as np
+
 from app.exporting.raw.graph import RawGraph
+from app.learning.features import Feature
 
 FeatureRule = Callable[[RawGraph, Any], str]
 """Declares a feature's input, and returns what its `encode` gives: a flat row each, in any dtype."""
@@ -39,3 +43,12 @@ def decodes(task: str) -> Callable[[TaskRule], TaskRule]:
         return rule
 
     return register
+
+
+def encoded(g: RawGraph, features: Sequence[Feature]) -> str:
+    """Returns the features side by side in flat rows, of the dtype that their Input takes."""
+    parts = list[str]()
+    for kind, neighbours in groupby(features, lambda feature: feature.kind):
+        run = [feature for feature in neighbours if all(feature.shape)]
+        parts += [RUN_RULES[kind](g, run)] if kind in RUN_RULES else [FEATURE_RULES[kind](g, x) for x in run]
+    return g.side_by_side(parts, np.int64 if any(each.vocabulary for each in features) else np.float32)

@@ -21,7 +21,7 @@ _CHARACTERS_PER_SUBWORD = 500
 _MIN_SUBWORDS = 100
 _CACHED_WORDS = 1 << 17
 _SIGNS = r"!-/:-@\[-`{-~"
-_WORD = re.compile(rf" ?[^\s{_SIGNS}]{{1,24}}| ?[{_SIGNS}]{{1,8}}|\s{{1,16}}(?!\S)|\s")
+WORD = re.compile(rf" ?[^\s{_SIGNS}]{{1,24}}| ?[{_SIGNS}]{{1,8}}|\s{{1,16}}(?!\S)|\s")
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class LosslessTokenizer:
 
     def whole(self, texts: Sequence[str]) -> list[NDArray[np.uint32]]:
         """Returns all the tokens of each text."""
-        units = map(_WORD.findall, texts) if self.units == "subwords" else texts
+        units = map(WORD.findall, texts) if self.units == "subwords" else texts
         return [np.frombuffer(b"".join(map(self._packed, each)), np.uint32) for each in units]
 
     def encode(self, text: str, length: int) -> list[int]:
@@ -93,5 +93,5 @@ def _subwords(texts: Sequence[str]) -> list[str]:
         vocab_size=len(set(joined)) + wanted, min_frequency=2, show_progress=False
     )
     learner = tokenizers.Tokenizer(tokenizers.models.BPE())
-    learner.train_from_iterator(map(_WORD.findall, texts), trainer)
+    learner.train_from_iterator(map(WORD.findall, texts), trainer)
     return sorted(piece for piece in learner.get_vocab() if len(piece) > 1)

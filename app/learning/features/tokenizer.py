@@ -15,14 +15,14 @@ PADDING, UNKNOWN, FIRST_TOKEN_ID = 0, 1, 2
 MAX_WORDS = 20_000
 MAX_SUBWORDS = 4_000
 
-_CONTINUATION_PREFIX = "##"
+CONTINUATION_PREFIX = "##"
 _MAX_SUBWORD_LENGTH = 6
-_MAX_WORD_LENGTH = 40
+MAX_WORD_LENGTH = 40
 _MIN_WORDS_PER_SUBWORD = 3
 # Thai, kana and Han are written without spaces, so each of their characters is a word.
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _SIGNS = r"!-/:-@\[-`{-\u00bf\u2000-\u2bff\u3000-\u303f\U0001f000-\U0001faff"
-_WORD = re.compile(rf"[^\s{_SIGNS}{_UNSPACED}]+|\S")
+WORD = re.compile(rf"[^\s{_SIGNS}{_UNSPACED}]+|\S")
 # A word ends before each of these, and normalization never joins one to what comes before it.
 _BOUNDARY = re.compile(r"[ \t\r\n!,.;\u0e01-\u0e2e\u3041-\u3096\u30a1-\u30fa\u4e00-\u9fff]")
 _USUAL_WORD_LENGTH = 7  # with its space
@@ -30,12 +30,12 @@ _USUAL_WORD_LENGTH = 7  # with its space
 
 def words_of(text: str) -> list[str]:
     """Returns the text's words in lower case. Each punctuation mark is a word too."""
-    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    return WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
 def word_spans(text: str, maximum: int) -> list[tuple[int, int]]:
     """Returns where the first words lie in the text as it was written."""
-    return [match.span() for match in islice(_WORD.finditer(text), maximum)]
+    return [match.span() for match in islice(WORD.finditer(text), maximum)]
 
 
 def _first_units(kind: TokenizerKind, text: str, count: int | None) -> list[str]:
@@ -98,7 +98,7 @@ class Tokenizer:
 
     def _split(self, word: str) -> list[int]:
         """Returns a word's tokens, taking the longest known one again and again."""
-        if self.kind != "subwords" or len(word) > _MAX_WORD_LENGTH:
+        if self.kind != "subwords" or len(word) > MAX_WORD_LENGTH:
             return [self._numbers.get(word, UNKNOWN)]
         tokens: list[int] = []
         mark = ""
@@ -107,7 +107,7 @@ class Tokenizer:
             if not size:
                 return [*tokens, UNKNOWN]
             tokens.append(self._numbers[mark + word[:size]])
-            word, mark = word[size:], _CONTINUATION_PREFIX
+            word, mark = word[size:], CONTINUATION_PREFIX
         return tokens
 
     def __getstate__(self) -> dict[str, object]:
@@ -126,5 +126,5 @@ def _subwords(words: Iterable[str]) -> list[str]:
     for word in words:
         sizes = range(2, min(len(word), _MAX_SUBWORD_LENGTH + 1))
         counts.update(word[:size] for size in sizes[1:])
-        counts.update(_CONTINUATION_PREFIX + word[-size:] for size in ([1, *sizes] if len(word) > 1 else []))
+        counts.update(CONTINUATION_PREFIX + word[-size:] for size in ([1, *sizes] if len(word) > 1 else []))
     return most_common(counts, min_count=_MIN_WORDS_PER_SUBWORD, max_size=MAX_SUBWORDS)

@@ -14,15 +14,15 @@ SCORE = 5
 MIN_SCORE = 0.001
 DECIMALS = 2  # of a pixel
 
-_MAX_IOU = 0.5  # Two boxes of one class that overlap more are one object.
-_CANDIDATES_PER_BOX = 16  # An object has several cells that answer for it.
+MAX_IOU = 0.5  # Two boxes of one class that overlap more are one object.
+CANDIDATES_PER_BOX = 16  # An object has several cells that answer for it.
 
 
 def found_boxes(grid: Array, size: tuple[int, int], limit: int, threshold: float = 0.0) -> Array:
     """Returns up to `limit` boxes for an image of this width and height, after non-maximum suppression."""
     logits = grid[:-BOX_CHANNELS].reshape(-1)
     places = np.flatnonzero(logits > logit(max(MIN_SCORE, threshold / 2)) - LOGIT_OFFSET)
-    places = places[np.argsort(-logits[places], kind="stable")[: limit * _CANDIDATES_PER_BOX]]
+    places = places[np.argsort(-logits[places], kind="stable")[: limit * CANDIDATES_PER_BOX]]
     labels, rows, columns = np.unravel_index(places, grid[:-BOX_CHANNELS].shape)
     offsets, log_sides = np.split(grid[-BOX_CHANNELS:, rows, columns].T.astype(np.float64), 2, axis=1)
     centres = np.column_stack([columns, rows]) + 0.5 + offsets
@@ -38,7 +38,7 @@ def _suppressed(boxes: Array, limit: int) -> Array:
     kept: list[Array] = []
     while len(boxes) and len(kept) < limit:
         kept.append(boxes[0])
-        boxes = boxes[ious(boxes[:1], boxes)[0] <= _MAX_IOU]
+        boxes = boxes[ious(boxes[:1], boxes)[0] <= MAX_IOU]
     return np.reshape(kept, (-1, SCORE + 1))
 
 

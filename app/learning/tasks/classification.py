@@ -144,7 +144,8 @@ class Classification(SingleLabelTask):
 
     def pool_windows(self, outputs: Floats, weights: Floats) -> Floats:
         """Returns logits of the mean probabilities. Mean logits would be sure where windows disagree."""
-        logits = self.by_class(outputs.astype(np.float64))
+        # The result is an output like any other, so calibration and the loss's weights apply to it later.
+        logits = self._with_both_classes(outputs.astype(np.float64))
         logs = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
         pooled = np.logaddexp.reduce(logs + np.log(weights)[:, np.newaxis], axis=0)
         return self._margins(pooled[np.newaxis]) if self.one_logit else np.asarray(pooled)
@@ -290,10 +291,13 @@ class Classification(SingleLabelTask):
     def agreement(self, outputs: Floats, others: Floats, spread: Floats) -> Flags:
         return super().agreement(self.by_class(outputs), self.by_class(others), spread)
 
+    def _with_both_classes(self, outputs: Floats) -> Floats:
+        """Returns a logit for each class. The softmax of 0 and a lone logit is its sigmoid."""
+        return outputs * (np.arange(2) == self.positive) if self.one_logit else outputs
+
     def by_class(self, outputs: Floats) -> Floats:
         """Returns logits whose softmax is each class's true probability."""
-        # The softmax of 0 and a logit is its sigmoid.
-        logits = outputs * (np.arange(2) == self.positive) if self.one_logit else outputs
+        logits = self._with_both_classes(outputs)
         logits = logits - np.log(self.loss_weights, dtype=np.float32) if self.loss_weights else logits
         if self.calibration:
             logits = logits * np.float32(self.calibration.scale)

@@ -65,7 +65,7 @@ class Segmentation(SingleLabelTask):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (np.diff(self._keys) <= 0).any():
+        if (np.diff(self.class_keys) <= 0).any():
             raise ValueError("the classes of a mask are in order")
         for label in self.void:
             mask_key(label)  # It raises a ValueError for what is no level or colour.
@@ -178,7 +178,7 @@ class Segmentation(SingleLabelTask):
         sizes = (
             image_at(column, row).size[::-1] if column.type == "image" else self.size for row in samples.rows
         )
-        masks = map(_resized, self._keys[self.chosen(outputs)], sizes)
+        masks = map(_resized, self.class_keys[self.chosen(outputs)], sizes)
         return [{"mask": as_png(mask_image(keys))} for keys in masks]
 
     def tabulate(self, outputs: Floats, samples: Samples) -> OutputColumns:
@@ -198,7 +198,7 @@ class Segmentation(SingleLabelTask):
         return "val_iou"
 
     @property
-    def _keys(self) -> Array:
+    def class_keys(self) -> Array:
         return np.array([mask_key(label) for label in self.classes], np.int32)
 
 

@@ -7,7 +7,10 @@ import zipfile
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.special import softmax
 
+from app.learning.calibration import Calibration
+from app.learning.tasks.classification import Classification
 from tests.app.exporting.outsider import outsider
 from tests.support.learning import image_file, zipped
 from tests.support.sounds import CALLS, call, call_folders, cell_of, file_of, recording
@@ -87,6 +90,13 @@ def test_windows_that_disagree_share_the_answer(api, calls):
     (answer,) = predicted(api, ref, file_of(CONCERT))
     weights = [each["weight"] for each in answer["windows"]]
     np.testing.assert_allclose(shares([answer])[0], weights @ shares(answer["windows"]), atol=1e-5)
+
+
+def test_a_clip_whose_one_window_counts_is_calibrated_once():
+    target = Classification("y", ("a", "b", "c"), calibration=Calibration(3.0, 0.0), loss_weights=(1, 2, 4))
+    outputs = np.array([[0.5, -1, 2]])
+    pooled = target.pool_windows(outputs, np.ones(1))[np.newaxis]
+    np.testing.assert_allclose(*(softmax(target.by_class(each)) for each in (pooled, outputs)), atol=1e-6)
 
 
 def test_covers_do_not_hide_the_clips_that_are_predicted_or_added(api, ref, calls):

@@ -32,3 +32,11 @@ def outputs_of(file, **feeds):
 
 def as_cell(content):
     return {"base64": base64.b64encode(content).decode()}
+
+
+def raw_file_of(api, graph, dataset, target, data=None, **settings):
+    """Trains for a moment, and returns the checkpoint with its file."""
+    job = api.train(api.model(graph), dataset, target, data, **{"epochs": 1, **settings})
+    ref = job["last_checkpoint_id"]
+    assert api.get(f"/checkpoints/{ref}/signature")["onnx_raw"] == {"suffix": "onnx", "refusal": None}
+    return ref, RawFile(api.download(ref, format="onnx-raw"))
