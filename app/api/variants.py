@@ -24,7 +24,7 @@ class Int8Request(Strict):
 
 
 class MeasuredFile(Reply):
-    size: int = Field(description="The bytes of the ONNX file.")
+    size: int = Field(description="The bytes of the download.")
     rows_per_second: float = Field(description="In onnxruntime, on one of the server's cores.")
 
 

@@ -11,6 +11,8 @@ import onnx
 import onnxruntime
 
 from app.data.uploads import ReportProgress
+from app.exporting.raw.archive import unzipped, zipped
+from app.exporting.raw.model import raw_suffix
 from app.inference.held_out import EvaluationOptions, encoder_for, rows_to_evaluate
 from app.learning.preprocessing import Preprocessing
 from app.learning.recipe import Recipe
@@ -44,7 +46,7 @@ def make_variant(
     onnxruntime.set_default_logger_severity(3)
     split, samples, warnings = rows_to_evaluate(recipe, folder, asked)
     encode = encoder_for(recipe, samples.dataset, asked.dataset_id, split)
-    original, preprocessing = onnx.load(original_path), recipe.for_rows(None)
+    (original, files), preprocessing = _opened(original_path, recipe), recipe.for_rows(None)
     ports = NetworkPorts(original, recipe)
     scratch = variant_path.with_name("network.onnx")
     network, calibration = folded(ports.network_of(original), scratch), samples[:0]
@@ -64,9 +66,19 @@ def make_variant(
         lambda share: progress(_QUANTIZED + (_SCORED - _QUANTIZED) * share),
     )
     speeds, notes = _speeds(models, preprocessing, ports, samples[:size])
+    if files:
+        variant_path.write_bytes(b"".join(zipped([variant_path.read_bytes()], files)))
     for name, path, speed in zip(("int8", "original"), (variant_path, original_path), speeds, strict=True):
         found[name] = {"size": path.stat().st_size, "rows_per_second": speed}
     return found | {"warnings": [*drawbacks(found), *warnings, *found["warnings"], *notes]}
+
+
+def _opened(path: Path, recipe: Recipe) -> tuple[onnx.ModelProto, dict[str, bytes]]:
+    """Returns the model of an `onnx-raw` download, and any files that go with it."""
+    if raw_suffix(recipe) == "onnx":
+        return onnx.load(path), {}
+    content, files = unzipped(path)
+    return onnx.load_from_string(content), files
 
 
 def _feed(preprocessing: Preprocessing, ports: NetworkPorts, samples: Samples) -> Feed:

@@ -1,6 +1,8 @@
 """Packs an `onnx-raw` model with the files of the steps that have no standard operator."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from zipfile import ZipFile
 
 from engine.formats.npz import write_zip
 
@@ -50,3 +52,10 @@ def zipped(model: Iterable[bytes], files: Mapping[str, bytes]) -> Iterator[bytes
     """Yields a zip of the model's chunks, the files and a README."""
     others = {**files, "README.md": _README.encode()}
     return write_zip([(MODEL_FILE, model), *((name, [content]) for name, content in others.items())])
+
+
+def unzipped(path: Path) -> tuple[bytes, dict[str, bytes]]:
+    """Returns the model of such a zip, and its other files."""
+    with ZipFile(path) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+    return files.pop(MODEL_FILE), files

@@ -118,11 +118,11 @@ def test_every_character_is_folded_as_on_the_server():
     check(TextFeature("text", Tokenizer.fit("characters", 2 * changed), 20), changed)
 
 
-def predictor(api, ref, folder):
+def predictor(api, ref, folder, variant="raw"):
     """Returns the `predict` of the zip's README."""
     assert api.get(f"/checkpoints/{ref}/signature")["onnx_raw"] == {"suffix": "zip", "refusal": None}
-    reply = api.http.get(f"/checkpoints/{ref}/download", params={"format": "onnx-raw"})
-    assert "-raw.zip" in reply.headers["content-disposition"]
+    reply = api.http.get(f"/checkpoints/{ref}/download", params={"format": f"onnx-{variant}"})
+    assert f"-{variant}.zip" in reply.headers["content-disposition"]
     zipfile.ZipFile(io.BytesIO(reply.content)).extractall(folder)
     onnx.checker.check_model(folder / "model.onnx", full_check=True)
     (code,), names = re.findall(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL), {}
@@ -163,6 +163,14 @@ def test_the_readme_gives_the_answers_of_the_server(api, tmp_path, graph, inputs
     assert found["label"].tolist() == [each["label"] for each in expected]
     shares = [[each["probabilities"][label] for label in "pq"] for each in expected]
     np.testing.assert_allclose(found["probabilities"], shares, atol=1e-5)
+
+
+def test_the_int8_variant_is_such_a_zip_too(api, tmp_path):
+    rows, inputs = [review(n) for n in range(80)], {"tokens": ["body"], "row": ["stars"]}
+    job = api.train(api.model(BAG), api.dataset(csv_file(rows)), "y", {"inputs": inputs}, epochs=1)
+    api.quantized(ref := job["last_checkpoint_id"])
+    ours, original = (predictor(api, ref, tmp_path / each, each)(rows) for each in ("int8", "raw"))
+    np.testing.assert_allclose(ours["probabilities"], original["probabilities"], atol=0.05)
 
 
 def test_a_language_model_gives_the_probabilities_of_the_next_token(api, tmp_path):
