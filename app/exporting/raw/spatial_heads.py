@@ -71,7 +71,7 @@ def _unsuppressed(g: RawGraph, target: Detection, corners: str, labels: str, is_
     """Returns the places of the boxes that no better one of their class overlaps. The best come first."""
     # Ranks stand for the scores, which may be equal in float32.
     is_own = g.op("And", is_box, g.op("Equal", labels, np.arange(len(target.classes)).reshape(1, -1, 1)))
-    ranks = g.op("Where", is_own, np.arange(count, 0, -1, np.float32), np.array(0, np.float32))
+    ranks = g.op("Where", is_own, np.arange(count, 0, -1, dtype=np.float32), np.array(0, np.float32))
     boxes, limit = g.op("Unsqueeze", g.cast(corners, np.float32), [0]), [target.max_boxes]
     found = g.op("NonMaxSuppression", boxes, ranks, limit, *np.array([[MAX_IOU], [0.5]], np.float32))
     places = g.op("Gather", found, integer(2), axis=1)

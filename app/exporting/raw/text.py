@@ -70,7 +70,7 @@ def _language(g: RawGraph, target: Language, outputs: str) -> None:
     last = g.op("Sub", g.op("Max", g.op("ReduceSum", whole(g, is_token), [1]), integer(1)), integer(1))
     logits = finite(g, g.op("GatherND", outputs, last, batch_dims=1))
     about = {"task": target.task, "columns": target.columns, "end": context.end}
-    g.output("token", g.op("ArgMax", logits, axis=1, keepdims=0), np.int64, **about)
+    g.output("token", g.op("ArgMax", logits, axis=1, keepdims=0), np.int64, (ROWS,), **about)
     shares = g.cast(g.op("Softmax", logits, axis=1), np.float32)
     g.output("probabilities", shares, np.float32, (ROWS, context.vocabulary), **about)
 
