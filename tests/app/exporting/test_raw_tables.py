@@ -113,4 +113,5 @@ def test_a_forecast_and_bare_weights_are_refused_with_the_cause(api):
     weights = {"head.weight": np.ones((2, 3), np.float32), "head.bias": np.ones(2, np.float32)}
     bare = api.checkpoint(api.model(linear_model()), weights)
     for ref, cause in ((forecast["last_checkpoint_id"], "forecast"), (bare["id"], "without preprocessing")):
-        assert cause in api.refusal("GET", f"/checkpoints/{ref}/download?format=onnx-raw")
+        assert cause in (refusal := api.refusal("GET", f"/checkpoints/{ref}/download?format=onnx-raw"))
+        assert api.get(f"/checkpoints/{ref}/signature")["onnx_raw"] == {"suffix": None, "refusal": refusal}
