@@ -7,6 +7,7 @@ import pytest
 
 from app import __version__
 from app.store.backup import restore
+from tests.app.exporting.raw_files import RawFile
 from tests.releases.making import RESUMED_TO, SAMPLES, unpromised
 from tests.support.client import Client
 from tests.support.server import Server
@@ -52,6 +53,9 @@ def test_a_data_folder_a_document_and_a_checkpoint_file_work_as_they_did(sample)
         assert shapes == {name: list(values.shape) for name, values in weights.items()}
         for ref in ("pets", file["checkpoint"]["id"]):
             assert_covers(api.predict(ref, rows=expected["rows"])["predictions"], expected["predictions"])
+        raw = RawFile(api.download("pets", format="onnx-raw"))
+        for row in expected["rows"]:  # A run takes one image.
+            raw.check([row], api.predict("pets", rows=[row])["predictions"])
         for each in expected.get("answers", ()):
             assert_covers(api.post(each["route"], each["body"]), each["reply"], each["route"])
         job = api.finish(api.post("/jobs/1/resume", {"epochs": RESUMED_TO}))

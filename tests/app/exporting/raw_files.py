@@ -1,17 +1,26 @@
 """Runs an `onnx-raw` file as a user would, who goes by its inputs' names and types."""
 
+import base64
+import io
 import json
+import zipfile
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from PIL import Image
+from tokenizers import Tokenizer
 
 TOLERANCE = 1e-4
 
 
 class RawFile:
     def __init__(self, content):
+        if content.startswith(b"PK"):
+            with zipfile.ZipFile(io.BytesIO(content)) as archive:
+                self.files = {name: archive.read(name) for name in archive.namelist()}
+            content = self.files["model.onnx"]
         onnx.checker.check_model(content, full_check=True)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
@@ -19,14 +28,21 @@ class RawFile:
         self.signature = json.loads(self.session.get_modelmeta().custom_metadata_map["layersmith.signature"])
 
     def feeds(self, rows):
-        return {
-            each.name: np.array(
-                ["" if row[each.name] is None else str(row[each.name]) for row in rows], object
-            )
-            if each.type == "tensor(string)"
-            else np.array([row[each.name] for row in rows], np.float64)
-            for each in self.session.get_inputs()
-        }
+        inputs = zip(self.session.get_inputs(), self.signature["inputs"], strict=True)
+        return {each.name: self._fed(each.type, port, rows) for each, port in inputs}
+
+    def _fed(self, declared, port, rows):
+        cells = [row[port.get("column", port["name"])] for row in rows]
+        if declared == "tensor(double)":
+            return np.array(cells, np.float64)
+        if declared == "tensor(uint8)":
+            (cell,) = cells
+            return np.asarray(Image.open(io.BytesIO(base64.b64decode(cell["base64"]))).convert("RGBA"))
+        texts = ["" if cell is None else str(cell) for cell in cells]
+        if declared == "tensor(string)":
+            return np.array(texts, object)
+        tokenizer = Tokenizer.from_str(self.files[port["tokenizer"]].decode())
+        return np.array([each.ids for each in tokenizer.encode_batch(texts)], np.int64)
 
     def run(self, rows):
         """Returns the outputs by name."""
