@@ -96,10 +96,13 @@ class ThresholdChoice(Strict):
 
 
 class DownloadQuery(TextFields):
-    format: Literal["safetensors", "npz", "onnx", "onnx-raw", "onnx-int8", "pytorch", "transformers"] = Field(
+    format: Literal[
+        "safetensors", "npz", "onnx", "onnx-raw", "onnx-int8", "web-demo", "pytorch", "transformers"
+    ] = Field(
         "safetensors",
         description="`onnx-raw` is an ONNX file that takes raw input and gives predictions. "
         "`onnx-int8` is its int8 variant, once that is scored. "
+        "`web-demo` is a zip with a static page that runs the model in a browser. "
         "`pytorch` is a zip of `model.py`, `model.safetensors` and `predict.py`. "
         "`transformers` is a zip for `from_pretrained`, of a model that came from such files.",
     )
@@ -229,7 +232,7 @@ def download_checkpoint(
     stem = checkpoint.name or _unnamed_stem(bench.store.models.get(checkpoint.model_id).name, checkpoint.id)
     if query.format == "transformers":
         return _file(family_download(bench.store, checkpoint), f"{stem}-transformers.zip")
-    ending = ".zip" if query.format == "pytorch" else f".{query.format}"
+    ending = {"pytorch": ".zip", "web-demo": "-web-demo.zip"}.get(query.format, f".{query.format}")
     if query.format in ("onnx-raw", "onnx-int8"):
         ending = f"{query.format.removeprefix('onnx')}.{raw_onnx_suffix(recipe_in_use(checkpoint))}"
     if query.format == "onnx-int8":

@@ -29,6 +29,7 @@ from app.common.schema import Strict, Threshold
 from app.data.readers.options import ImportOptions
 from app.errors import Refusal
 from app.exporting.downloads import raw_onnx_suffix
+from app.exporting.web_demo import demo_refusal
 from app.inference import files, scoring
 from app.inference.history import latest_rows
 from app.inference.predicting import Model
@@ -127,6 +128,10 @@ class RawDownload(Reply):
     refusal: str | None = Field(description="Why the model has no such download, if `suffix` is null.")
 
 
+class DemoDownload(Reply):
+    refusal: str | None = Field(description="Why the model has no web demo, or null if it has one.")
+
+
 class Signature(Reply):
     inputs: list[RowCell] | None = Field(description="What a raw row holds. Null without preprocessing.")
     targets: list[Predicted]
@@ -139,6 +144,7 @@ class Signature(Reply):
     series: list[str] = Field(description="The columns that tell a forecast's series apart.")
     dataset_id: int | None = Field(description="What it was trained on, if that was here.")
     onnx_raw: RawDownload = Field(description="What `format=onnx-raw` gives.")
+    web_demo: DemoDownload
 
 
 async def predict_files(
@@ -239,6 +245,7 @@ def get_signature(checkpoint: CheckpointDep) -> Any:
         "series": timeline.series if timeline else [],
         "dataset_id": recipe.holdout.dataset_id if recipe.holdout else None,
         "onnx_raw": _raw_download(recipe),
+        "web_demo": {"refusal": demo_refusal(recipe)},
     }
 
 

@@ -16,6 +16,7 @@ from app.checkpoints.weight_size import check_weights
 from app.errors import Refusal, problem
 from app.exporting.downloads import onnx_file, pytorch_zip, raw_onnx_file
 from app.exporting.merging import MergedCheckpoint
+from app.exporting.web_demo import web_demo_zip
 from app.learning.recipe import Recipe, invalid_model_refusal
 from app.learning.recipe_codec import dump_recipe
 from app.learning.splits import MAX_FOLDS
@@ -54,8 +55,10 @@ def download(store: Store, checkpoint: CheckpointRow, file_format: str) -> Downl
     if file_format == "safetensors":
         described = dump_metadata(model.name, model.graph, recipe)
         return checked_download(lease, lambda: write_safetensors(lease.streams(), described))
-    write = {"onnx": onnx_file, "onnx-raw": raw_onnx_file, "pytorch": pytorch_zip}[file_format]
     plain = MergedCheckpoint(lease, model.graph, in_use := recipe_in_use(checkpoint))
+    if file_format == "web-demo":
+        return checked_download(lease, lambda: web_demo_zip(plain, in_use, checkpoint.name or model.name))
+    write = {"onnx": onnx_file, "onnx-raw": raw_onnx_file, "pytorch": pytorch_zip}[file_format]
     described = dump_metadata(model.name, plain.graph, recipe)
     return checked_download(lease, lambda: write(plain, in_use, described))
 

@@ -106,7 +106,9 @@ def write_zip(members: Iterable[tuple[str, Iterable[bytes]]]) -> Iterator[bytes]
     outbox = _UnseekableBuffer()
     with zipfile.ZipFile(outbox, "w") as archive:
         for name, chunks in members:
-            with archive.open(name, "w", force_zip64=True) as member:
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = 0o644 << 16  # By default, only its owner could read the extracted file.
+            with archive.open(entry, "w", force_zip64=True) as member:
                 for chunk in chunks:
                     member.write(chunk)
                     yield outbox.take()

@@ -27,6 +27,7 @@ def _segmentation(g: RawGraph, target: Segmentation, outputs: str) -> None:
             places = nearest_places(g, integer(target.size[axis - 1]), sides[axis - 1])
             mask = g.op("Gather", mask, places, axis=axis)
     about = {"task": target.task, "columns": target.columns, "classes": target.classes}
+    about |= {"image": target.image, "levels": palette.tolist()}
     g.output("mask", mask, palette.dtype, (ROWS, *shape, *palette.shape[1:]), **about)
 
 
@@ -44,6 +45,7 @@ def _detection(g: RawGraph, target: Detection, outputs: str) -> None:
     is_sure = g.op("GreaterOrEqual", logits, logit(max(MIN_SCORE, target.least_score)) - LOGIT_OFFSET)
     kept = _unsuppressed(g, target, corners, labels, g.op("And", has_area, is_sure), count)
     about = {"task": target.task, "columns": target.columns, "classes": target.classes, **target.choice()}
+    about["image"] = target.image
     g.output("boxes", g.cast(g.op("Gather", corners, kept), np.float32), np.float32, ("boxes", 4), **about)
     names = g.op("Gather", strings(target.classes), g.op("Gather", labels, kept))
     g.output("labels", names, STRING, ("boxes",), **about)

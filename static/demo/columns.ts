@@ -1,0 +1,70 @@
+import { Tensor } from "onnxruntime-web/wasm";
+import { CellError, categoryReader, clean, Fault, folded, textReader, type Warn } from "./cells";
+import type { Description, Input } from "./description";
+import { decimalMark, evidenceIn, numberReader } from "./numbers";
+
+/** The cells of each of the model's inputs, in their order. */
+export type Columns = unknown[][];
+
+/** Returns the place of each input among these names, which may be in any letter case, or else -1. */
+export function placesOf(inputs: Input[], names: string[]): number[] {
+  const exact = names.map(clean);
+  const loose = exact.map(folded);
+  return inputs.map(({ name }) => (exact.includes(name) ? exact.indexOf(name) : loose.indexOf(folded(name))));
+}
+
+export function listLacking(inputs: Input[], places: number[]): string {
+  return inputs.flatMap(({ name }, place) => (places[place] === -1 ? `“${name}”` : [])).join(", ");
+}
+
+/** Returns the columns of rows that are objects. */
+export function columnsOf(inputs: Input[], rows: readonly object[]): Columns {
+  const columns = inputs.map((): unknown[] => []);
+  for (const [number, row] of rows.entries()) {
+    const cells = Object.values(row ?? {});
+    const places = placesOf(inputs, Object.keys(row ?? {}));
+    const lacking = listLacking(inputs, places);
+    if (lacking) throw new Error(`rows[${number}] lacks ${lacking}. Give null for a missing value.`);
+    for (const [column, place] of places.entries()) columns[column]?.push(cells[place]);
+  }
+  return columns;
+}
+
+/** Returns each column as the ONNX file takes it. Images stay as they are, to be decoded one at a time. */
+export function readColumns(
+  model: Description,
+  columns: Columns,
+  hasSemicolons: boolean,
+  warn: Warn,
+): Columns {
+  const evidence = model.inputs.map(({ kind }, place) =>
+    evidenceIn((kind === "number" && columns[place]) || []),
+  );
+  const all = { ".": 0, ",": 0 };
+  for (const own of evidence) for (const mark of [".", ","] as const) all[mark] += own[mark];
+  return model.inputs.map((input, place) => {
+    const read = {
+      number: () => numberReader(input, decimalMark(input, evidence[place] ?? all, all, hasSemicolons), warn),
+      category: () => categoryReader(input, warn),
+      date: () => textReader(input),
+      image: () => (cell: unknown) => cell,
+    }[input.kind]();
+    return (columns[place] ?? []).map((cell, row) => {
+      try {
+        return read(cell);
+      } catch (error) {
+        if (!(error instanceof Fault)) throw error;
+        if (!model.skips_invalid || input.kind !== "number")
+          throw new CellError(input.name, row, error.message);
+        warn(`A cell was read as missing: “${input.name}” ${error.message}`);
+        return Number.NaN;
+      }
+    });
+  });
+}
+
+export function tensorOf(input: Input, cells: unknown[]): Tensor {
+  return input.kind === "number"
+    ? new Tensor("float64", cells as number[], [cells.length])
+    : new Tensor("string", cells as string[], [cells.length]);
+}
