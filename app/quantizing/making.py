@@ -65,7 +65,7 @@ def make_variant(
         encode,
         lambda share: progress(_QUANTIZED + (_SCORED - _QUANTIZED) * share),
     )
-    speeds, notes = _speeds(models, preprocessing, ports, samples[:size])
+    speeds, notes = _speeds(models, files, preprocessing, ports, samples[:size])
     if files:
         variant_path.write_bytes(b"".join(zipped([variant_path.read_bytes()], files)))
     for name, path, speed in zip(("int8", "original"), (variant_path, original_path), speeds, strict=True):
@@ -95,11 +95,16 @@ def _feeds(
 
 
 def _speeds(
-    models: Sequence[onnx.ModelProto], preprocessing: Preprocessing, ports: NetworkPorts, samples: Samples
+    models: Sequence[onnx.ModelProto],
+    files: dict[str, bytes],
+    preprocessing: Preprocessing,
+    ports: NetworkPorts,
+    samples: Samples,
 ) -> tuple[list[float], list[str]]:
     """Returns each model's rows a second, and what to know of them."""
-    if raw := raw_feeds(models[0], samples):
-        return [raw[1] / each for each in seconds_for(models, raw[0])], []
+    feeds, rows = raw_feeds(models[0], files, samples)
+    if feeds:
+        return [rows / each for each in seconds_for(models, feeds)], []
     feeds = [_feed(preprocessing, ports, samples)]
     seconds = seconds_for([*map(ports.network_of, models)], feeds)
     note = "The speeds are those of the networks alone, without the steps before and after them."
