@@ -37,8 +37,13 @@ def test_the_code_follows_the_drawing_and_a_checkpoint_is_exported(bench, api, t
     model = api.model({"layers": [ROW, layer("fc", "Linear", out_features=2, bias=False)]})
     checkpoint = api.checkpoint(model, {"fc.weight": np.ones((2, 10), np.float32)}, name="ones")
     bench.open(f"/checkpoints/{checkpoint['id']}")
-    files = [bench.download(bench.page, kind, tmp_path) for kind in (".onnx", "PyTorch .zip")]
+    files = [bench.download(bench.page, kind, tmp_path) for kind in ("Network .onnx", "PyTorch .zip")]
     assert [file.name for file in files] == ["ones.onnx", "ones.zip"]
     onnx.checker.check_model(files[0])
     with zipfile.ZipFile(files[1]) as archive:
         assert b"nn.Linear(10, 2, bias=False)" in archive.read("model.py")
+    bench.button("Download").click()
+    whole = bench.page.get_by_role("menuitem", name="Whole model")
+    expect(whole).to_be_disabled()
+    expect(whole).to_contain_text("uploaded without preprocessing")
+    expect(bench.page.get_by_role("menuitem", name="Int8 variant")).to_have_count(0)

@@ -3,7 +3,7 @@
 import { keepPreviousData, QueryClient, type QueryFilters, queryOptions } from "@tanstack/react-query";
 import { api, reply } from "./client";
 import type { paths } from "./schema";
-import { type ColumnPage, isActive, type Job, type SuggestionRequest } from "./types";
+import { type Checkpoint, type ColumnPage, isActive, type Job, type SuggestionRequest } from "./types";
 
 // The server is usually on this machine, so the browser being offline says nothing about it.
 export const queryClient = new QueryClient({
@@ -282,6 +282,14 @@ export const signatureQuery = (id: number) =>
   queryOptions({
     queryKey: ["signature", id],
     queryFn: () => reply(api.GET("/api/checkpoints/{ref}/signature", ofCheckpoint(id))),
+  });
+
+/** Polls while it is made. It belongs to one threshold, which is therefore part of the key. */
+export const int8Query = ({ id, threshold }: Checkpoint) =>
+  queryOptions({
+    queryKey: ["int8", id, threshold],
+    queryFn: () => reply(api.GET("/api/checkpoints/{ref}/int8", ofCheckpoint(id))),
+    refetchInterval: ({ state }) => state.data && isActive(state.data) && IMPORT_POLL_MS,
   });
 
 export const unlabelledQuery = (id: number) =>

@@ -13,6 +13,7 @@ export type Checkpoint = Schemas["Checkpoint"];
 export type ColumnPage = Pick<Schemas["PreviewFile"], "column_limit" | "column_offset" | "column_search">;
 export type Dataset = Schemas["Dataset"];
 export type Fix = Problem["fixes"][number];
+export type Int8Comparison = Schemas["Int8Comparison"];
 export type Job = Schemas["Job"];
 export type JobData = Schemas["JobData"];
 export type JobRequest = Schemas["JobRequest"];

@@ -5,7 +5,8 @@ import { type Checkpoint, isActive, type Job } from "../api/types";
 import { Pager, usePaging } from "../shell/paging";
 import { Loaded } from "../shell/states";
 import { describeScore } from "../training/metrics";
-import { CheckpointTools, checkpointTitle, isFromSearch } from "./actions";
+import { checkpointTitle, isFromSearch } from "./actions";
+import { CheckpointTools } from "./CheckpointTools";
 
 export function describeCheckpoint(checkpoint: Checkpoint, job?: Job): string {
   const { name, epoch, metrics, intervals, validation_rows, members } = checkpoint;

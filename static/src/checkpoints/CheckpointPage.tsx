@@ -26,11 +26,13 @@ import { choose, replaceSetup, setupOf } from "../training/setup";
 import { Compare } from "../updating/Compare";
 import { NameHistories } from "../updating/NameHistory";
 import { RetrainCheckpoint } from "../updating/Retrain";
-import { checkpointTitle, DeleteCheckpoint, Downloads, FORMATS, NameButton, scriptPath } from "./actions";
+import { checkpointTitle, DeleteCheckpoint, NameButton } from "./actions";
 import { describeCheckpoint } from "./CheckpointCard";
 import { ModelLink } from "./CheckpointsPage";
+import { Downloads, downloadCalls } from "./Downloads";
 import { EmbedFile } from "./EmbedFile";
 import { Evaluate } from "./Evaluate";
+import { Int8Variant } from "./Int8Variant";
 import { LoadedNames } from "./LoadedNames";
 import { PredictFile } from "./PredictFile";
 import { PredictUnlabelled } from "./PredictUnlabelled";
@@ -76,14 +78,10 @@ function View({ checkpoint, tab }: { checkpoint: Checkpoint; tab?: string }) {
       {` · ${describeCheckpoint(checkpoint)} · ${formatBytes(size)} · ${formatTime(created_at)}`}
     </>
   );
-  const downloads = FORMATS.map(({ format, label }) => [
-    `Download as ${label}`,
-    { method: "GET", path: `${scriptPath(checkpoint)}/download?format=${format}`, saves: true },
-  ]);
   const actions = (
     <>
       <NameButton checkpoint={checkpoint} />
-      <CopyCurl requests={Object.fromEntries(downloads)} />
+      <CopyCurl requests={downloadCalls(checkpoint, query.data)} />
       <DeleteCheckpoint
         checkpoint={checkpoint}
         onDeleted={() => navigate("/checkpoints", { replace: true })}
@@ -108,6 +106,7 @@ function View({ checkpoint, tab }: { checkpoint: Checkpoint; tab?: string }) {
             { key: "evaluate", label: "Evaluate", view: <Evaluate {...shared} /> },
             { key: "compare", label: "Compare", view: <Compare {...shared} /> },
             { key: "retrain", label: "Retrain", view: <RetrainCheckpoint {...shared} /> },
+            { key: "int8", label: "Int8 variant", view: <Int8Variant key={id} {...shared} /> },
           ];
           const history = {
             key: "names",

@@ -9,8 +9,9 @@ import { type Column, Listing, timeColumn } from "../shell/Listing";
 import { Page } from "../shell/Page";
 import { Empty, Loaded } from "../shell/states";
 import { describeScore, headlineOf } from "../training/metrics";
-import { CheckpointTools, checkpointTitle, isFromSearch } from "./actions";
+import { checkpointTitle, isFromSearch } from "./actions";
 import { BestBadge } from "./CheckpointCard";
+import { CheckpointTools } from "./CheckpointTools";
 
 export function ModelLink({ id }: { id: number }) {
   return <a href={`#/models/${id}/checkpoints`}>{useQuery(modelQuery(id)).data?.name ?? `Model ${id}`}</a>;

@@ -1,38 +1,14 @@
 /** Offers what can be done to a checkpoint, wherever it is listed. */
 
-import { ActionIcon, Anchor, Button, Menu, Text, Tooltip } from "@mantine/core";
+import { ActionIcon, Anchor, Tooltip } from "@mantine/core";
 import { modals } from "@mantine/modals";
-import { IconDownload, IconTag } from "@tabler/icons-react";
-import { useQuery } from "@tanstack/react-query";
+import { IconTag } from "@tabler/icons-react";
 import { ApiError, api, reply } from "../api/client";
-import {
-  checkpointQuery,
-  fetchModel,
-  jobQuery,
-  ofCheckpoint,
-  queryClient,
-  refresh,
-  trainedModelQuery,
-} from "../api/queries";
+import { checkpointQuery, fetchModel, jobQuery, ofCheckpoint, queryClient, refresh } from "../api/queries";
 import { type Checkpoint, isActive } from "../api/types";
-import { isGraph } from "../document/graph";
 import { DeleteButton } from "../shell/DeleteButton";
-import { download } from "../shell/download";
-import { formatBytes, formatList } from "../shell/format";
+import { formatList } from "../shell/format";
 import { askForName } from "../shell/NameDialog";
-
-export const FORMATS = [
-  { format: "safetensors", label: ".safetensors", note: "The weights, to load or to import into Layersmith" },
-  { format: "npz", label: ".npz", note: "One NumPy array for each tensor" },
-  { format: "onnx", label: ".onnx", note: "The network, for ONNX Runtime and its like" },
-  { format: "pytorch", label: "PyTorch .zip", note: "Its code, its weights and a script that predicts" },
-];
-
-const FAMILY_FORMAT = {
-  format: "transformers",
-  label: "Transformers .zip",
-  note: "In its family’s own layout, for from_pretrained",
-};
 
 export function checkpointTitle({ id, name, job_id, epoch, step, metrics }: Checkpoint): string {
   const moment = "loss" in metrics ? `epoch ${epoch}` : `step ${step}`;
@@ -91,48 +67,6 @@ export function NameButton({ checkpoint: { id, name } }: { checkpoint: Checkpoin
   );
 }
 
-export function Downloads({ checkpoint, isMain }: { checkpoint: Checkpoint; isMain?: boolean }) {
-  const { id, size } = checkpoint;
-  async function save(format: string) {
-    await download(`/checkpoints/${id}/download?format=${format}`, `“${checkpointTitle(checkpoint)}”`);
-    // One that turned out to be gone leaves the lists.
-    await refresh("checkpoints");
-  }
-  return (
-    <Menu>
-      <Menu.Target>
-        {isMain ? (
-          <Button leftSection={<IconDownload size={14} />}>Download</Button>
-        ) : (
-          <ActionIcon aria-label="Download" title="Download">
-            <IconDownload size={15} />
-          </ActionIcon>
-        )}
-      </Menu.Target>
-      <Menu.Dropdown>
-        <Menu.Label>{formatBytes(size)} of weights</Menu.Label>
-        <Formats checkpoint={checkpoint} onChoose={save} />
-      </Menu.Dropdown>
-    </Menu>
-  );
-}
-
-/** Lists the formats that suit a checkpoint. Its model is read only once the menu is open. */
-function Formats({ checkpoint, onChoose }: { checkpoint: Checkpoint; onChoose: (format: string) => void }) {
-  const { data: model } = useQuery(trainedModelQuery(checkpoint));
-  const hasFamily = isGraph(model?.graph) && model.graph.args?.family !== undefined;
-  return [...FORMATS, ...(hasFamily ? [FAMILY_FORMAT] : [])].map(({ format, label, note }) => (
-    <Menu.Item key={format} onClick={() => onChoose(format)}>
-      <Text size="sm" fw={500}>
-        {label}
-      </Text>
-      <Text size="xs" c="dimmed">
-        {note}
-      </Text>
-    </Menu.Item>
-  ));
-}
-
 /** Returns the unfinished run that holds a checkpoint. Such a run keeps only its last, its best and the named. */
 async function findUnfinishedRun({ id, names, job_id }: Checkpoint) {
   if (job_id === null) return null;
@@ -175,15 +109,5 @@ export function DeleteCheckpoint({
       path={`/checkpoints/${checkpoint.id}`}
       remove={remove}
     />
-  );
-}
-
-export function CheckpointTools({ checkpoint }: { checkpoint: Checkpoint }) {
-  return (
-    <>
-      <NameButton checkpoint={checkpoint} />
-      <Downloads checkpoint={checkpoint} />
-      <DeleteCheckpoint checkpoint={checkpoint} />
-    </>
   );
 }

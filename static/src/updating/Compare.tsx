@@ -1,6 +1,6 @@
 /** Sets a checkpoint beside another, on rows that neither learnt from, and offers it the other's name. */
 
-import { Button, Group, Select, SimpleGrid, Stack, Table, Text } from "@mantine/core";
+import { Button, Group, Select, SimpleGrid, Stack, Text } from "@mantine/core";
 import { useMutation, useQuery } from "@tanstack/react-query";
 import { api, reply } from "../api/client";
 import { allCheckpointsQuery, datasetsQuery, jobQuery, ofCheckpoint, refresh } from "../api/queries";
@@ -11,21 +11,16 @@ import type { ScoringProps } from "../checkpoints/Threshold";
 import { navigate, useAddressQuery } from "../shell/address";
 import { CopyCurl } from "../shell/CopyCurl";
 import { notifyFailure } from "../shell/dialogs";
-import { counted, formatList, formatNumber, titleOf } from "../shell/format";
+import { counted, formatList, titleOf } from "../shell/format";
 import { Warnings } from "../shell/Message";
 import { Section } from "../shell/Page";
 import { Empty, Failure, Waiting } from "../shell/states";
-import { formatMetric, isShare, metricTitle } from "../training/metrics";
+import { metricTitle } from "../training/metrics";
 import { DatasetSelect } from "./DatasetSelect";
+import { PairedScores, VERDICTS } from "./PairedScores";
 
 type Comparison = components["schemas"]["Comparison"];
 type CompareRequest = components["schemas"]["CompareRequest"];
-
-const VERDICTS = {
-  better: { word: "Better", link: "than", colour: "var(--accent)" },
-  worse: { word: "Worse", link: "than", colour: "var(--mantine-color-error)" },
-  too_close: { word: "Too close to tell", link: "from", colour: undefined },
-};
 
 export function Compare({ checkpoint, signature }: ScoringProps) {
   const [address, change] = useAddressQuery();
@@ -85,11 +80,6 @@ export function Compare({ checkpoint, signature }: ScoringProps) {
   );
 }
 
-/** Formats a difference with its sign. That of a share is in percentage points. */
-function formatDifference(name: string, difference: number): string {
-  return (difference > 0 ? "+" : "") + formatNumber(isShare(name) ? 100 * difference : difference, 3);
-}
-
 interface ResultProps {
   found: Comparison;
   ours: Checkpoint;
@@ -97,14 +87,9 @@ interface ResultProps {
   noun: string;
 }
 
-function Result({
-  found: { verdict, rows, metrics, decided_by, warnings },
-  ours,
-  theirs,
-  noun,
-}: ResultProps) {
+function Result({ found, ours, theirs, noun }: ResultProps) {
+  const { verdict, rows, decided_by, warnings } = found;
   const { word, link, colour } = VERDICTS[verdict];
-  const heads = [checkpointTitle(ours), checkpointTitle(theirs), "Difference", "95% interval"];
   return (
     <>
       <Group gap="sm">
@@ -118,38 +103,7 @@ function Result({
         </Stack>
         {theirs.name !== null && <MoveName name={theirs.name} to={ours} isAdvised={verdict === "better"} />}
       </Group>
-      <Table className="figures" fz="xs" verticalSpacing={4} aria-label="Scores of both">
-        <Table.Thead>
-          <Table.Tr>
-            <Table.Th>Metric</Table.Th>
-            {heads.map((head) => (
-              <Table.Th key={head} ta="right">
-                {head}
-              </Table.Th>
-            ))}
-            <Table.Th pl="lg">Verdict</Table.Th>
-          </Table.Tr>
-        </Table.Thead>
-        <Table.Tbody>
-          {Object.entries(metrics).map(([name, each]) => (
-            <Table.Tr key={name} fw={decided_by.includes(name) ? 600 : undefined}>
-              <Table.Td>{metricTitle(name)}</Table.Td>
-              <Table.Td ta="right">{formatMetric(name, each.value)}</Table.Td>
-              <Table.Td ta="right">{formatMetric(name, each.against)}</Table.Td>
-              <Table.Td ta="right">
-                {formatDifference(name, each.difference)}
-                {isShare(name) && " points"}
-              </Table.Td>
-              <Table.Td ta="right">
-                {each.interval?.map((end) => formatDifference(name, end)).join(" to ") ?? "–"}
-              </Table.Td>
-              <Table.Td pl="lg" c={VERDICTS[each.verdict].colour}>
-                {VERDICTS[each.verdict].word}
-              </Table.Td>
-            </Table.Tr>
-          ))}
-        </Table.Tbody>
-      </Table>
+      <PairedScores titles={[checkpointTitle(ours), checkpointTitle(theirs)]} found={found} />
       <Warnings texts={warnings} />
     </>
   );
