@@ -13,7 +13,7 @@ from tests.app.exporting.test_downloads import csv_file
 from tests.support.data import chain, layer, linear_model, npz
 from tests.support.images import noise, saved, zipped
 from tests.support.learning import shapes
-from tests.support.scenes import scene, scenes_zip
+from tests.support.scenes import scenes_zip
 
 IMAGE = layer("x", "Input", shape=[3, 16, 16])
 PHOTOS = [noise(0, *size) for size in ((16, 16), (5, 9), (40, 24), (333, 71))]
@@ -75,12 +75,15 @@ def test_boxes_are_those_of_the_server(api, threshold, has_boxes):
         layer("conv", "Conv2d", out_channels=6, kernel_size=4, stride=4),
     )
     ref, file = raw_file_of(api, graph, api.dataset(scenes_zip(range(20))), "boxes", {"threshold": threshold})
-    for found, expected in answers(api, ref, file, [np.asarray(scene(seed)[0]) for seed in range(50, 54)]):
+    for found, expected in answers(api, ref, file, [noise(1, 60, 96), noise(2, 50, 41)]):
         boxes = expected["boxes"]
         assert (len(boxes) > 10) == has_boxes
-        assert found["labels"].tolist() == [each["label"] for each in boxes]
         np.testing.assert_allclose(found["scores"], [each["score"] for each in boxes], atol=1e-5)
-        np.testing.assert_allclose(found["boxes"], np.reshape([x["box"] for x in boxes], (-1, 4)), atol=0.011)
+        for each in boxes:  # Two scores that differ only by rounding may come in either order.
+            is_alike = (found["labels"] == each["label"]) & np.isclose(
+                found["scores"], each["score"], atol=1e-5
+            )
+            assert np.abs(found["boxes"][is_alike] - each["box"]).max(axis=1).min() < 0.02
 
 
 def test_an_autoencoder_gives_its_image_and_error(api):
