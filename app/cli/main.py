@@ -8,6 +8,7 @@ import typer
 from app.cli.backup import backup
 from app.cli.doctor import doctor
 from app.cli.plan import plan
+from app.cli.predict import predict
 from app.cli.profile import profile
 from app.cli.restore import restore
 from app.cli.serve import serve
@@ -32,7 +33,7 @@ def _plain_errors() -> Iterator[None]:
         raise typer.Exit(1) from None
 
 
-for command in (serve, train, backup, restore, doctor, plan, profile):
+for command in (serve, train, predict, backup, restore, doctor, plan, profile):
     cli.command()(_plain_errors()(command))
 
 

@@ -59,6 +59,7 @@ def train(
     """Train with no server, and write a checkpoint that the workbench imports."""
     # The other commands would wait half a second for these imports.
     from app.cli.documents import read_object
+    from app.cli.reading import import_options
     from app.cli.training import SUGGESTED, merged, run
 
     columns = target[0] if target and not target[1:] else target
@@ -74,7 +75,7 @@ def train(
         dataset_id=0, target=columns, task=task, exclude=exclude, horizon=horizon, known=known
     )
     flags |= _given(optimizer=_given(lr=lr) or None)
-    options = {name: value for name, _, value in (each.partition("=") for each in read or ())}
+    options = import_options(read or ())
     choices = _given(effort=effort, backbone=backbone, tuning=tuning)
     if choices and model != SUGGESTED:
         raise Refusal(f"`--{next(iter(choices))}` chooses a suggestion, so the model must be `{SUGGESTED}`.")

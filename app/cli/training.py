@@ -1,6 +1,5 @@
 """Runs the workbench's import, job and worker in one process, for `layersmith train`."""
 
-import re
 import signal
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,9 +7,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from itertools import starmap
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
 from rich.console import Console
 from rich.progress import Progress as Bar
 from rich.progress import TimeElapsedColumn
@@ -19,8 +17,8 @@ from rich.text import Text
 
 from app.checkpoints.metadata import dump_metadata
 from app.cli.documents import read_model
+from app.cli.reading import checked, naming_read_flag, printable
 from app.cli.strong_baseline import report_strong_baseline
-from app.common.validation_errors import sentences
 from app.data.dataset import Dataset
 from app.data.readers import read_files
 from app.data.readers.options import ImportOptions
@@ -41,9 +39,7 @@ from engine.errors import EngineError
 from engine.formats import StreamedTensor, write_safetensors
 
 Json = dict[str, Any]
-Model = TypeVar("Model", bound=BaseModel)
 
-_CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f]")  # A terminal would obey these.
 SUGGESTED = "auto"
 
 
@@ -59,7 +55,7 @@ def run(
     model: str,
     files: Sequence[Path],
     settings: Json,
-    options: Json,
+    options: ImportOptions,
     out: Path,
     choices: Json,
     backbones_dir: Path,
@@ -82,7 +78,7 @@ def run(
             asked = {
                 key: value for key, value in settings["data"].items() if key in SuggestionRequest.model_fields
             }
-            request = _checked(SuggestionRequest, asked | choices)
+            request = checked(SuggestionRequest, asked | choices)
             if request.backbone:
                 from app.cli.backbone import fetch_backbone  # Only this needs a store, and so SQLAlchemy.
 
@@ -100,7 +96,7 @@ def run(
         earlier, parent, weights = (
             (fetched.start.preprocessing, fetched.parent, fetched.weights) if fetched else (None, None, {})
         )
-        resolved = resolve(_checked(JobSettings, settings), graph, dataset, earlier, parent=parent)
+        resolved = resolve(checked(JobSettings, settings), graph, dataset, earlier, parent=parent)
         _warn(console, resolved.warnings)
         assignment = Assignment(
             resolved.settings, graph, resolved.recipe, scratch / "dataset", scratch, weights, {}
@@ -141,14 +137,6 @@ def _naming_flags() -> Iterator[None]:
         ) from refusal
 
 
-def _with_read_flag(message: str) -> str:
-    """Returns the message with advice on how to pass the first import option that it names."""
-    for name, value in re.findall(r"`(\w+)`(?: to `([^`]+)`)?", message):
-        if name in ImportOptions.model_fields:
-            return f"{message} Pass an option as `--read {name}={value or 'VALUE'}`."
-    return message
-
-
 def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> Json:
     """Returns `under` overridden by `over`. `data`, and an optimizer with no type, merge key by key."""
     merged = {**under, **over}
@@ -159,22 +147,12 @@ def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> Json:
     return merged
 
 
-def _checked(kind: type[Model], given: Json) -> Model:
-    try:
-        return kind.model_validate(given)
-    except ValidationError as error:
-        raise Refusal(" ".join(sentences(error.errors())[:3])) from error
-
-
-def _imported(files: Sequence[Path], given: Json, scratch: Path, console: Console) -> Dataset:
+def _imported(files: Sequence[Path], options: ImportOptions, scratch: Path, console: Console) -> Dataset:
     uploads = [Upload(path.name, path) for path in files]
     with Bar(console=console, transient=True) as bar:
         task = bar.add_task("Reading", total=1)
-        options = _checked(ImportOptions, given)
-        try:
+        with naming_read_flag():
             dataset = read_files(uploads, options, scratch, lambda share: bar.update(task, completed=share))
-        except Refusal as refusal:
-            raise Refusal(_with_read_flag(str(refusal))) from refusal
         dataset.save(scratch / "dataset")
     console.print(f"Read {len(dataset):,} rows of {len(dataset.columns):,} columns.")
     _warn(console, dataset.warnings)
@@ -218,7 +196,7 @@ def _follow(assignment: Assignment, resolved: ResolvedJob, console: Console) -> 
                         outcome.best = event
                     console.print(event.describe(settings.monitor))
                     if event.sample:
-                        console.print(_CONTROL.sub("", event.sample), style="dim")
+                        console.print(printable(event.sample), style="dim")
                 case messages.Ended():
                     outcome.error = event.error
     return outcome
@@ -236,4 +214,4 @@ def _report(best: Snapshot, baseline: Baseline | None, recipe: Recipe, out: Path
         members, noun = recipe.members, "passages" if recipe.for_rows(None).continues_text else "rows"
         held = f"{noun}, out of fold among {members} members" if members > 1 else f"validation {noun}"
         console.print(table, f"On {rows:,} {held}." if rows else f"On the training {noun}.")
-    console.print(f"Wrote {out}. Import it in the workbench to predict with it.")
+    console.print(f"Wrote {out}. `layersmith predict` takes it, and so does the workbench.")

@@ -41,7 +41,7 @@ def test_every_limit_is_an_option_of_serving_and_training():
         each for home in (limits, engine_limits) for each in vars(home).values() if type(each) is Limit
     }
     assert declared == set(LIMITS)
-    for command in ("serve", "train"):
+    for command in ("serve", "train", "predict"):
         options = {(each.opts[0], each.envvar) for each in COMMANDS[command].params}
         assert {(limit.option, limit.variable) for limit in LIMITS} <= options
 
