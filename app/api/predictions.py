@@ -26,6 +26,8 @@ from app.api.common import (
 from app.api.scoring import Scoring, Scratch, scoring_threads
 from app.checkpoints.thresholds import recipe_in_use
 from app.common.schema import Strict, Threshold
+from app.data.classes import class_type
+from app.data.dataset import ValueType
 from app.data.readers.options import ImportOptions
 from app.errors import Refusal
 from app.exporting.downloads import raw_onnx_suffix
@@ -89,6 +91,9 @@ class PredictFiles(UploadedFiles):
     layers: list[str] = Field([])
     threshold: Threshold = None
     download: bool = Field(False, description="Reply with the file itself, with the predictions added.")
+    format: Literal["parquet"] | None = Field(
+        None, description="Reply with the predictions alone, as such a file."
+    )
 
 
 class Predictions(Reply):
@@ -119,6 +124,7 @@ class Predicted(Reply):
     task: str
     columns: list[str]
     classes: list[str] | None
+    class_type: ValueType | None = Field(description="What the `classes`, which are strings here, stand for.")
     positive: str | None = Field(None, description="Of two classes, the one that `threshold` is about.")
     threshold: float | None = Field(None, description="The checkpoint's own, if it has a single one.")
 
@@ -153,9 +159,10 @@ async def predict_files(
     uploads = await run_in_threadpool(save_uploads, form.file, scratch)
     asked = Files(uploads, ImportOptions.of(form), scratch, form.threshold)
     scorer, threads = scorer_for(bench, asker, form)
-    if not form.download:
+    if not (form.download or form.format):
         return await asker.reply(scorer, files.predict_files, asked, form.layers, threads=threads)
-    made = await asker.run(scorer, files.add_predictions, asked, form.layers, threads=threads)
+    is_alone = form.format is not None
+    made = await asker.run(scorer, files.add_predictions, asked, form.layers, is_alone, threads=threads)
     return file_reply(made, f"{title_of(form.file[0])}-predictions")
 
 
@@ -232,6 +239,9 @@ def get_signature(checkpoint: CheckpointDep) -> Any:
                 "task": each.task,
                 "columns": each.columns,
                 "classes": each.class_names or None,
+                "class_type": class_type(each.class_names, recipe.spellings.get(each.columns[0]))
+                if each.class_names
+                else None,
                 **each.choice(),
             }
             for name, each in (known.targets.items() if known else ())

@@ -1,5 +1,6 @@
 """Makes one class of each spelling of it, and merges and renames classes as a user asks."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -8,7 +9,7 @@ import numpy as np
 
 from app.data.boxes import CLASS, every_box, with_labels
 from app.data.codes import label_counts
-from app.data.dataset import Column, Dataset
+from app.data.dataset import Column, Dataset, Spelling, ValueType
 from app.data.spelling import ClassIndex, class_key, clean
 from app.errors import Refusal, listing
 from engine.errors import suggest
@@ -17,6 +18,8 @@ Renames = Mapping[str, str]
 
 # More single letters than this in both cases are an alphabet, and not careless typing of Y and N.
 _MAX_TWIN_LETTERS = 6
+_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
+_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?(e[-+][0-9]+)?")
 _SHOWN = 3
 
 
@@ -33,6 +36,18 @@ def with_classes(dataset: Dataset, asked: Mapping[str, Renames] | None, *, stric
                 warnings.append(f"In `{column.name}`, spellings of one class were merged: {merged}.")
         columns.append(column)
     return replace(dataset, columns=columns, warnings=[*dataset.warnings, *warnings])
+
+
+def class_type(classes: Sequence[str], spelling: Spelling | None) -> ValueType:
+    """Returns the type that classes had in a DataFrame, or else the one that they are all written in."""
+    declared = spelling.value_type if spelling else None
+    if declared == "string":
+        return declared
+    if sorted(map(str.casefold, classes)) == ["false", "true"]:
+        return "boolean"
+    if all(map(_INTEGER.fullmatch, classes)):
+        return "float" if declared == "float" else "integer"
+    return "float" if all(map(_FLOAT.fullmatch, classes)) else "string"
 
 
 def _classes_of(column: Column) -> Column:

@@ -10,7 +10,8 @@ from app.common.memory import return_freed_memory
 from app.data.csv_cells import CSV_STYLE, cells_at_once, csv_header, csv_lines
 from app.data.dataset import Dataset
 from app.data.tables import append_columns
-from app.data.tables.base import Added
+from app.data.tables.base import Added, as_added
+from app.data.tables.parquet import write_parquet
 from app.errors import Refusal
 from app.inference.added_columns import AddedColumns
 from app.inference.predicting import Model, Predicted
@@ -43,15 +44,15 @@ def predict_files(model: Model, files: Files, layers: Sequence[str]) -> dict[str
     return result | ({"files": names} if names else {}) | {"warnings": warnings}
 
 
-def add_predictions(model: Model, files: Files, layers: Sequence[str]) -> PredictionFile:
-    """Writes the file again with its predictions."""
-    made = _predicted_file(model, files, layers)
+def add_predictions(model: Model, files: Files, layers: Sequence[str], alone: bool = False) -> PredictionFile:
+    """Writes the file again with its predictions, or those `alone` as Parquet."""
+    made = _predicted_file(model, files, layers, alone)
     if made.path.stat().st_size > _LARGE_BYTES:
         return_freed_memory()
     return made
 
 
-def _predicted_file(model: Model, files: Files, layers: Sequence[str]) -> PredictionFile:
+def _predicted_file(model: Model, files: Files, layers: Sequence[str], alone: bool) -> PredictionFile:
     path = files.scratch / "predictions"
     preprocessing, read = model.preprocessing(files.threshold), read_uploads(files, model.reader)
     samples = preprocessing.to_predict(read.dataset, every_window=True)
@@ -71,7 +72,7 @@ def _predicted_file(model: Model, files: Files, layers: Sequence[str]) -> Predic
         suffix, media_type = ZIP
     else:
         _tabulate(preprocessing, predicted(), added)
-        suffix, media_type = _write_table(read, added.columns(), path)
+        suffix, media_type = (_write_alone if alone else _write_table)(read, added.columns(), path)
     warnings = warnings_for(preprocessing, samples) + read.warnings
     return PredictionFile(path, suffix, media_type, warnings)
 
@@ -97,6 +98,13 @@ def _write_table(read: ParsedUploads, columns: Added, path: Path) -> tuple[str, 
         return append_columns(read.table, read.options, columns, path, read.lines, read.scanned)
     _write_csv(_row_names(read.dataset), columns, path.open("wb"))
     return CSV
+
+
+def _write_alone(read: ParsedUploads, columns: Added, path: Path) -> tuple[str, str]:
+    """Writes the predictions after a column that says whose they are."""
+    if read.lines is None:
+        return write_parquet({"file": as_added(_row_names(read.dataset)), **columns}, path)
+    return write_parquet({"line": read.lines, **columns}, path)
 
 
 def write_masks(

@@ -38,6 +38,7 @@ from engine.document import setup
 class SuggestionRequest(TaskSpec):
     dataset_id: Id
     exclude: list[str] = Field([], description="Columns to leave out.")
+    include: list[str] = Field([], description="Columns to keep even if they look like ids or leaks.")
     group: str | None = Field(None, description="Rows with one value of this column stay in one split.")
     time: str | None = None
     series: ColumnNames | None = None
@@ -89,7 +90,7 @@ def suggestion_for(
 ) -> Suggestion:
     """Returns a suggestion that has passed every check that a job does."""
     request = with_implied_target(dataset, request)
-    data = request.model_dump(exclude={"backbone", "effort", "tuning"}, exclude_defaults=True)
+    data = request.model_dump(exclude={"backbone", "effort", "tuning", "include"}, exclude_defaults=True)
     try:
         spec = JobData(**data)
     except ValidationError as error:
@@ -102,6 +103,7 @@ def suggestion_for(
     # What orders the rows is not left out as an id. A time that was only chosen to split by may be.
     time = draft.data.get("time") if task.is_timed else request.time
     needed = {time, *listed(draft.data.get("series")), *listed(draft.data.get("known"))}
+    needed |= {dataset[name].name for name in request.include}
     columns = [] if task.continues_text else _useful_columns(draft, task, needed)
     if task.is_per_row and not columns:
         raise Refusal("No column is left to learn from besides the target.")

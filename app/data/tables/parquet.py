@@ -6,16 +6,16 @@ import glob
 import json
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.cell_arrays import CellArray
-from app.data.dataset import ValueType
+from app.data.cell_arrays import CellArray, distinct, gather, starts_of
+from app.data.dataset import Rows, ValueType
 from app.data.spelling import EXACT, quoted
 from app.data.tables.base import (
     Added,
@@ -33,6 +33,8 @@ from app.errors import Refusal
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+T = TypeVar("T")
+
 _FILE = "read_parquet($file, hive_partitioning = false)"
 _PLACE = re.compile(rb"[A-Z][A-Za-z]+(?:/[A-Z][A-Za-z_-]+)+")
 # A type stands last, or before a bracket or comma. A field's name has its type after it.
@@ -42,8 +44,12 @@ _NAMES_KEY = "layersmith:columns"
 _INTEGER = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)")
 _MAX_EXACT_INTEGER = 2**53
 _MAX_PLAIN_INTEGER = 10**15 - 1  # Longer ones are codes, in a table of any format.
+_KIND = (".parquet", "application/vnd.apache.parquet")
+_CELLS_PER_ROW_GROUP = 4_000_000
 _NUMBERS = ("integer", "float")
-_BLOCK_BYTES = 8 << 20
+_COLUMNS_AT_ONCE = 500  # DuckDB takes about 100 kB for each column of a query.
+# Planning a query takes time for each column, so a wide table gets larger blocks.
+_BYTES_PER_COLUMN, _MIN_BLOCK_BYTES, _MAX_BLOCK_BYTES = 16 << 10, 8 << 20, 64 << 20
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -51,6 +57,12 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "temp_directory": "",
     "threads": 1,
 }
+
+
+class _Read(NamedTuple):
+    name: str
+    sql: str
+    is_number: bool
 
 
 class Parquet(TableFile):
@@ -97,31 +109,45 @@ class Parquet(TableFile):
     def blocks(self) -> Iterator[Block]:
         with self._database() as database:
             numbers = self._number_columns(database)
-            cells = ", ".join(
-                f"{numbers.get(name) or self._as_text(name, kind)} AS c{place}"
-                for place, (name, kind) in enumerate(self._types.items())
-            )
-            # A column of the file's own may hide the row number, which is the quicker way to a block.
-            has_row_number = "file_row_number" not in map(str.lower, self._types)
-            start, size = 0, rows_per_block(len(self.names))
-            while start < self._count:
-                stop = min(start + size, self._count)
-                rows = f"LIMIT {stop - start} OFFSET {start}"
-                if has_row_number:
-                    rows = f"WHERE file_row_number >= {start} AND file_row_number < {stop}"
-                fetched = database.execute(f"SELECT {cells} FROM {_FILE} {rows}", self._file).fetchnumpy()
-                columns = list(map(self._cells, self.names, fetched.values()))
-                self.share_read = stop / self._count
-                yield Block(range(start + 1, stop + 1), (), columns)
+            columns = [
+                _Read(own, f"coalesce({numbers[name]}, 'NaN')", is_number=True)
+                if name in numbers
+                else _Read(own, f"coalesce({self._as_text(name, kind)}, '')", is_number=False)
+                for own, (name, kind) in zip(self.names, self._types.items(), strict=True)
+            ]
+            room = min(max(_BYTES_PER_COLUMN * len(columns), _MIN_BLOCK_BYTES), _MAX_BLOCK_BYTES)
+            start, size = 0, rows_per_block(len(columns))
+            while rows := range(start, min(start + size, self._count)):
+                cells = [each for group in _grouped(columns) for each in self._cells(database, group, rows)]
+                start, self.share_read = rows.stop, rows.stop / self._count
+                yield Block(range(rows.start + 1, rows.stop + 1), (), cells)
                 if not self.report.previewing:  # The first rows show how many fit in a block.
-                    size = min(size * 16, _BLOCK_BYTES * size // sum(map(_bytes_of, columns)) + 1)
-                start = stop
+                    size = min(size * 16, room * size // sum(map(_bytes_of, cells)) + 1)
+
+    def _cells(
+        self, database: "DuckDBPyConnection", columns: Sequence[_Read], rows: range
+    ) -> Iterator[CellArray]:
+        """Yields some columns of some rows. Each comes as one value, so that no cell becomes an object."""
+        source = f"{_FILE} WHERE file_row_number >= {rows.start} AND file_row_number < {rows.stop}"
+        if "file_row_number" in map(str.lower, self._types):  # It hides the quicker way to the rows.
+            source = f"{_FILE} LIMIT {len(rows)} OFFSET {rows.start}"
+        named = ", ".join(f"{each.sql} AS c{place}" for place, each in enumerate(columns))
+        joined = ", ".join(
+            f"list(c{place})" if each.is_number else f"encode(string_agg(c{place}, chr(0)))"
+            for place, each in enumerate(columns)
+        )
+        found = database.execute(f"SELECT {joined} FROM (SELECT {named} FROM {source})", self._file)
+        for column, (whole,) in zip(columns, found.fetchnumpy().values(), strict=True):
+            if (cells := np.asarray(whole) if column.is_number else _cut(whole, len(rows))) is None:
+                found = database.execute(f"SELECT {column.sql} AS texts FROM {source}", self._file)
+                (cells,) = self.trimmed(found.fetchnumpy()["texts"].tolist(), [column.name])
+            yield cells
 
     def _number_columns(self, database: "DuckDBPyConnection") -> dict[str, str]:
         """Returns the SQL for each column that floats hold exactly, and that so need not become text."""
         exact = {name: kind for name, kind in self._types.items() if _value_type(kind) in _NUMBERS}
-        if long := [name for name, kind in exact.items() if kind.endswith(("BIGINT", "HUGEINT"))]:
-            limit = _MAX_EXACT_INTEGER if self.value_types else _MAX_PLAIN_INTEGER
+        limit = _MAX_EXACT_INTEGER if self.value_types else _MAX_PLAIN_INTEGER
+        for long in _grouped([name for name, kind in exact.items() if kind.endswith(("BIGINT", "HUGEINT"))]):
             ends = ", ".join(f"[min({name}), max({name})]" for name in map(quoted, long))
             (ranges,) = database.execute(f"SELECT {ends} FROM {_FILE}", self._file).fetchall()
             for name, own in zip(long, ranges, strict=True):
@@ -130,11 +156,6 @@ class Parquet(TableFile):
         # A FLOAT goes by its shortest digits, so that 0.1 stays 0.1.
         casts = {name: "::VARCHAR::DOUBLE" if kind == "FLOAT" else "::DOUBLE" for name, kind in exact.items()}
         return {name: quoted(name) + cast for name, cast in casts.items()}
-
-    def _cells(self, name: str, values: NDArray[Any]) -> CellArray:
-        if values.dtype.kind == "f":
-            return np.ma.filled(values, np.nan)
-        return self.trimmed(np.ma.filled(values, "").tolist(), [name])[0]
 
     def spell(self, number: float) -> str:
         is_whole = number.is_integer() and abs(number) <= _MAX_EXACT_INTEGER
@@ -152,26 +173,61 @@ class Parquet(TableFile):
         return f"{column}::VARCHAR"
 
     def append(self, added: Added, placement: Placement, out: Path) -> FileKind:
-        # DuckDB reads the arrays in place. They go by number, as it would take `a` and `A` for one name.
-        arrays, columns = {}, []
-        for index, (name, values) in enumerate(added.items()):
-            is_text = values.dtype == object and str in map(type, values)
-            arrays[f"c{index}"] = np.full(self._count, None if is_text else np.nan)
-            arrays[f"c{index}"][placement.lines - 1] = values
-            columns.append(f"added.c{index}::{'VARCHAR' if is_text else 'DOUBLE'} AS {quoted(name)}")
-        names = json.dumps([*self._declared, *added]).replace("'", "''")
-        notes = f", KV_METADATA {{'{_NAMES_KEY}': '{names}'}}" if self._declared else ""
+        arrays, columns = _as_table(added, placement.lines - 1, self._count)
+        names = _names_note([*self._declared, *added]) if self._declared else ""
         with tempfile.TemporaryDirectory(dir=out.parent) as name:
             folder = Path(name).resolve()
             with self._database(folder) as database:
                 database.register("added", arrays)
                 database.execute(
-                    f"COPY (SELECT own.*, {', '.join(columns)} FROM {_FILE} own POSITIONAL JOIN added) "
-                    f"TO $out (FORMAT parquet{notes})",
+                    f"COPY (SELECT own.*, {columns} FROM {_FILE} own POSITIONAL JOIN added) TO $out "
+                    f"({_layout(len(self.names) + len(added))}{names})",
                     self._file | {"out": str(folder / "out")},
                 )
             (folder / "out").replace(out)
-        return ".parquet", "application/vnd.apache.parquet"
+        return _KIND
+
+
+def write_parquet(added: Added, out: Path) -> FileKind:
+    """Writes added columns as a file of their own."""
+    import duckdb
+
+    count = max(map(len, added.values()))
+    arrays, columns = _as_table(added, slice(None), count)
+    with duckdb.connect(
+        config={key: _SETTINGS[key] for key in _SETTINGS if key != "memory_limit"}
+    ) as database:
+        database.register("added", arrays)
+        options = _layout(len(added)) + _names_note(list(added))
+        database.execute(f"COPY (SELECT {columns} FROM added) TO ? ({options})", [str(out)])
+    return _KIND
+
+
+def _as_table(added: Added, rows: Rows | slice, count: int) -> tuple[dict[str, NDArray[Any]], str]:
+    """Returns arrays that have the values in these rows, and the SQL that selects them from `added`."""
+    # DuckDB reads the arrays in place. They go by number, as it would take `a` and `A` for one name.
+    arrays, columns = {}, []
+    for index, (name, values) in enumerate(added.items()):
+        is_text = values.dtype == object and str in map(type, values)
+        arrays[f"c{index}"] = np.full(count, None if is_text else np.nan)
+        arrays[f"c{index}"][rows] = values
+        kind = "VARCHAR" if is_text else "BIGINT" if values.dtype.kind == "i" else "DOUBLE"
+        columns.append(f"added.c{index}::{kind} AS {quoted(name)}")
+    return arrays, ", ".join(columns)
+
+
+def _layout(width: int) -> str:
+    """Returns the options of a copy. A row group waits in memory until it is full."""
+    return f"FORMAT parquet, ROW_GROUP_SIZE {max(1, _CELLS_PER_ROW_GROUP // max(width, 32))}"
+
+
+def _names_note(names: list[str]) -> str:
+    listed = json.dumps(names).replace("'", "''")
+    return f", KV_METADATA {{'{_NAMES_KEY}': '{listed}'}}"
+
+
+def _grouped(columns: list[T]) -> list[list[T]]:
+    return [columns[at : at + _COLUMNS_AT_ONCE] for at in range(0, len(columns), _COLUMNS_AT_ONCE)]
 
 
 def _stored_zone(database: "DuckDBPyConnection", schema: bytes) -> str:
@@ -199,6 +255,18 @@ def _value_type(kind: str) -> ValueType:
     if kind == "BOOLEAN":
         return "boolean"
     return "time" if re.fullmatch(r"DATE|TIMESTAMP[A-Z_ ]*", kind) else "string"
+
+
+def _cut(whole: bytes, count: int) -> CellArray | None:
+    """Returns the cells that NULs join, or None if any needs cleaning."""
+    data = np.frombuffer(whole + b"\0", np.uint8)
+    if len(stops := np.flatnonzero(data == 0)) != count or b"\r" in whole:
+        return None
+    starts = starts_of(stops)
+    edges = np.concatenate([data[starts], data[stops - 1]])
+    (cells,) = gather(data, starts[:, np.newaxis], stops[:, np.newaxis])
+    is_plain = not ((edges != 0) & ((edges <= ord(" ")) | (edges > ord("~")))).any()
+    return cells if is_plain or all(text == text.strip() for text in distinct(cells).texts) else None
 
 
 def _bytes_of(cells: CellArray) -> int:

@@ -62,7 +62,7 @@ def test_the_signature_says_what_a_row_holds(api, visits):
     ]
     assert signature["targets"] == [
         {"output": "head", "task": "classification", "columns": ["outcome"], "classes": sorted(CLASSES)}
-        | {"positive": CLASSES[0], "threshold": 0.5}
+        | {"class_type": "string", "positive": CLASSES[0], "threshold": 0.5}
     ]
 
 

@@ -121,6 +121,16 @@ def test_parquet_types(read):
     assert "`bytes`" in dataset.warnings[0]
 
 
+@pytest.mark.parametrize(
+    ("written", "cell"),
+    [(" a", "a"), ("é\u3000", "é"), ("a\r\nb", "a\nb"), ("a\0b", "ab"), ("é" * 40, "é" * 40)],
+)
+def test_parquet_cells_are_cleaned_in_any_block(read, written, cell):
+    rows = [[n, written if n == 2500 else "x" * (n % 3)] for n in range(3000)]
+    dataset = read(as_parquet([["n", "word"], *rows]), types={"word": "category"})
+    assert cells(dataset) == [{"n": n, "word": cell if n == 2500 else word or None} for n, word in rows]
+
+
 def test_a_parquet_field_may_be_named_like_the_type_of_bytes(read):
     query = """SELECT {'BLOB_id': 1, 'BLOB': 2, 'a BLOB, b': 3} AS a, {'x': ['x'::BLOB]} AS bytes"""
     assert cells(read(as_parquet(query=query))) == [{"a": '{"BLOB_id":1,"BLOB":2,"a BLOB, b":3}'}]
