@@ -92,7 +92,9 @@ class Checkpoint(Resource):
         `options` are the route's, such as `threshold`.
         """
         if is_frame(data):
-            return self._predict_frame(data, options)
+            from layersmith.frame_predictions import predict_frame
+
+            return predict_frame(self, data, options)
         predictions = []
         for files, fields in requests_for(data, self.signature, self._connection):
             reply = self._connection.request("POST", f"{self._path}/predict", fields | options, files=files)
@@ -101,14 +103,6 @@ class Checkpoint(Resource):
                 prediction["file"] = name
             predictions += reply["predictions"]
         return predictions[0] if is_one_row(data) else predictions
-
-    def _predict_frame(self, frame: Any, options: Json) -> Any:
-        from tempfile import TemporaryDirectory
-
-        from layersmith.frames import read_frame
-
-        with TemporaryDirectory() as folder:
-            return read_frame(self.predict_file(frame, Path(folder, "predictions.parquet"), **options))
 
     def predict_file(self, data: Any, out: PathLike, **options: Any) -> Path:
         """Saves a table with its predictions added, in its own format, or a CSV for images or sounds."""

@@ -49,6 +49,11 @@ class Connection:
         self._http.close()
         self._server.close()
 
+    def separate_client(self) -> httpx.Client:
+        """Returns a client of the API that shares no lock with this one, and does not wait for a restart."""
+        headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
+        return httpx.Client(base_url=f"{self.url}/api", headers=headers, trust_env=self._http.trust_env)
+
     def get(self, path: str, **query: Any) -> Any:
         return self.request("GET", path, query=query)
 

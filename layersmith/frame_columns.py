@@ -67,10 +67,9 @@ def _times(column: pd.Series) -> pd.Series:
 
 
 def _strings(column: pd.Series) -> pd.Series:
-    strings = column.astype(_STRING)
-    cells = np.asarray(strings.array)
+    strings = column if getattr(column.dtype, "storage", None) == "python" else column.astype(_STRING)
     # DuckDB would fail on half of a surrogate pair without naming the column.
-    "".join([cell for cell in cells.tolist() if isinstance(cell, str) and not cell.isascii()]).encode()
+    "".join(filter(str.__instancecheck__, np.asarray(strings.array).tolist())).encode()
     return strings
 
 
@@ -93,7 +92,7 @@ def _as_string(cell: Any) -> str:
         if isinstance(cell, bytes | complex) or not pd.api.types.is_scalar(cell):
             raise TypeError(
                 f"it holds a value of type {type(cell).__name__}. Convert it to numbers, strings or times, "
-                "or drop it. Images and sounds go as files, with a table that names them."
+                "or drop it."
             )
         return str(cell)
     if not all(isinstance(label, str | int | np.integer) for label in cell):

@@ -15,7 +15,7 @@ from layersmith.resources import Resource, polls
 from layersmith.uploads import are_paths, are_rows
 from layersmith.values import is_a, is_frame
 
-_CHOICES = ("effort", "backbone", "tuning")
+_CHOICES = ("effort", "backbone", "tuning", "include")
 # A suggestion must know these keys of a job's `data`. It has no use for the others.
 _PROBLEM = (
     "target",

@@ -61,8 +61,7 @@ def _frames(frames: Mapping[str, Any], scratch: Path) -> Upload:
 
     upload = Upload([], {})
     for name, frame in frames.items():
-        write_frame(frame, path := scratch / f"{name}.parquet")
-        upload.files.append(path)
+        upload.files.extend(write_frame(frame, scratch / f"{name}.parquet"))
         upload.types.update(column_types(frame))
     return upload
 

@@ -8,6 +8,7 @@ import io
 import math
 import os
 import sys
+import unicodedata
 from collections.abc import Mapping
 from datetime import date, time
 from decimal import Decimal
@@ -25,6 +26,12 @@ def is_frame(value: object) -> bool:
 
 def is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
+
+
+def column_name(label: Any) -> str:
+    """Returns the name under which a column arrives. The levels of a label are joined by spaces."""
+    text = " ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def plain(value: Any) -> Any:
@@ -49,10 +56,10 @@ def plain(value: Any) -> Any:
         return [plain(each) for each in value]
     if hasattr(value, "tolist"):
         return plain(value.tolist())
-    return {"base64": base64.b64encode(_file_content(value)).decode()}
+    return {"base64": base64.b64encode(file_content(value)).decode()}
 
 
-def _file_content(value: Any) -> bytes:
+def file_content(value: Any) -> bytes:
     if isinstance(value, bytes):
         return value
     if isinstance(value, os.PathLike):

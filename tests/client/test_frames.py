@@ -20,8 +20,8 @@ def arrived(tmp_path):
     def arrived(frame=None, columns=None, options=None, **splits):
         uploads = []
         for name, each in (splits or {"frame": frame}).items():
-            write_frame(each, tmp_path / name, columns)
-            uploads.append(Upload(f"{name}.parquet", tmp_path / name))
+            files = write_frame(each, tmp_path / f"{name}.parquet", columns)
+            uploads += [Upload(file.name, file) for file in files]
         types = {} if splits else column_types(frame)
         return read_files(uploads, ImportOptions(**{"types": types} | (options or {})), tmp_path)
 
@@ -102,8 +102,14 @@ def test_names_and_the_index(arrived):
     names = ["a", "A", "0", "x 1", 'it\'s "so"', "file_row_number"]
     assert cells(arrived(frame)) == [dict(zip(names, range(1, 7), strict=True))]
     assert arrived(frame.set_axis(pd.to_datetime(["2024-01-31"]))).names == ["time", *names]
-    assert arrived(frame.rename_axis("shop"), ["SHOP", "A", "other"]).names == ["shop", "A"]
+    assert arrived(frame.rename_axis("shop"), ["SHOP", "A"]).names == ["shop", "A"]
     assert arrived(frame.rename_axis("a")).names == names
+
+
+def test_a_wide_frame_is_read_in_groups_of_columns(arrived):
+    values = np.arange(3 * 1100).reshape(3, -1)
+    dataset = arrived(pd.DataFrame(values))
+    np.testing.assert_array_equal(np.column_stack([each.values for each in dataset.columns]), values)
 
 
 def test_a_test_frame_may_lack_the_target(arrived):
