@@ -84,7 +84,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return validate_data(self, X, reset=is_training, skip_check_array=True)
 
     def _train(self, X: Any, targets: Sequence[NDArray[Any]], task: str) -> None:
-        vars(self).pop("_fitted", None)
+        self.__dict__.pop("_fitted", None)
         X = self._checked(X, is_training=True)
         check_consistent_length(X, *targets)
         self._names = _feature_names(getattr(self, "feature_names_in_", ()), X.shape[1])

@@ -22,8 +22,8 @@ def write_frame(
     chosen = named_columns(frame, columns)
     if not len(frame):
         raise ValueError("The DataFrame has no rows.")
-    paths, media = [path], {find_column(name, chosen) for name in media}
-    if files := {name: each for name, each in chosen.items() if name in media or holds_files(each)}:
+    paths, named = [path], {find_column(name, chosen) for name in media}
+    if files := {name: each for name, each in chosen.items() if name in named or holds_files(each)}:
         paths.append(path.with_suffix(".zip"))
         chosen |= pack_files(files, paths[-1])
     write_columns({name: storable(name, column) for name, column in chosen.items()}, path)

@@ -51,7 +51,7 @@ def _unmasked(values: Any) -> NDArray[Any]:
     if not np.ma.is_masked(values):
         return np.asarray(values)
     missing: Any = np.nan if values.dtype.kind == "f" else None
-    return np.where(values.mask, missing, values.data)
+    return np.asarray(np.where(values.mask, missing, values.data))
 
 
 def _quoted(name: str) -> str:

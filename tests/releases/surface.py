@@ -34,6 +34,8 @@ MEMBERS = {
     layersmith.Workbench: "close fit request submit sweep upload url",
     layersmith.Checkpoint: "delete download embed evaluate generate name predict predict_file refresh "
     "rename signature url",
+    layersmith.Classifier: "checkpoint_ fit predict predict_log_proba predict_proba",
+    layersmith.Regressor: "checkpoint_ fit predict",
     layersmith.Job: "best cancel history pause resume strong_baseline wait",
     layersmith.Sweep: "best cancel pause results resume wait",
     engine.Layer: "clear_grads eval get_states init_scope initialize name named_layers "
