@@ -56,8 +56,9 @@ def quantized(model: ModelProto, calibration: Iterator[Feed], path: Path) -> Mod
     products = [node for node in model.graph.node if node.op_type in _PRODUCTS]
     if any(node.input[1] in large for node in products):
         small = [node.name for node in products if node.input[1] not in large]
+        onnx.save(model, path)
         quantization.quantize_dynamic(
-            model,
+            path,
             path,
             op_types_to_quantize=["MatMul"],
             nodes_to_exclude=[*small, *(f"{name}_MatMul" for name in small)],  # It renames a Gemm so.
@@ -79,8 +80,9 @@ def _quantize_convolutions(model: ModelProto, calibration: Iterator[Feed], path:
             numpy_helper.to_array(weight), _REDUCED_LEVELS if weight.name in reduced else LEVELS
         )
         weight.CopyFrom(numpy_helper.from_array(values, weight.name))
+    onnx.save(model, path)
     quantization.quantize_static(
-        model,
+        path,
         path,
         _Reader(calibration),
         quantization.QuantFormat.QDQ,
@@ -112,11 +114,15 @@ def _convolutional(graph: GraphProto) -> list[str]:
         if node.op_type in ("Conv", "ConvTranspose", *_PRODUCTS) or not hidden.isdisjoint(node.output):
             hidden.update(node.input)
     weights, large = {each.name for each in graph.initializer}, _large_weights(graph)
+    pooled = {node.output[0] for node in graph.node if node.op_type == "MaxPool"}
     names, values = [], set[str]()
     for node in graph.node:
-        if node.op_type == "Conv":
-            # A small one is quicker in float32, unless its input is in int8 already.
-            is_chosen = node.input[1] in (weights if node.input[0] in values else large)
+        if node.op_type == "Conv" and node.input[0] in values:
+            is_chosen = node.input[1] in weights
+        elif node.op_type == "Conv":
+            # A small one does not repay quantising its input. After a pooling in float32, onnxruntime would
+            # move that step before the pooling, and then pool many times as slowly.
+            is_chosen = node.input[1] in large and node.input[0] not in pooled
         else:
             operands = node.input[:1] if node.op_type == "Clip" else node.input
             is_chosen = node.op_type in _BETWEEN_CONVOLUTIONS and values.issuperset(operands)

@@ -14,6 +14,7 @@ from app.checkpoints.thresholds import recipe_in_use
 from app.common.disk import reserve
 from app.data.library import Library
 from app.errors import Conflict, NotFound, Refusal
+from app.exporting.downloads import raw_onnx_suffix
 from app.inference.held_out import EvaluationOptions, rows_to_evaluate
 from app.jobs.parent_lineage import rounded_copies
 from app.learning.recipe import Recipe
@@ -55,7 +56,7 @@ class VariantRunner:
         if reason := missing_extra():
             raise Refusal(reason)
         recipe = recipe_in_use(checkpoint)
-        download(self._store, checkpoint, "onnx-raw").chunks.close()  # It refuses what has no such file.
+        raw_onnx_suffix(recipe)  # It refuses a model that has no such file.
         dataset_id = dataset_id or self._training_dataset(recipe)
         if dataset_id is None:
             raise Refusal(

@@ -38,6 +38,15 @@ NETWORKS = {
         ],
         {"QuantizeLinear": 3, "BatchNormalization": 0, "Conv": 3},
     ),
+    "pooling in float32": (
+        [
+            layer("x", "Input", shape=[32, 8, 8]),
+            layer("pool", "MaxPool2d", kernel_size=2),
+            layer("a", "Conv2d", out_channels=64, kernel_size=3),
+            layer("head", "Conv2d", out_channels=32, kernel_size=1),
+        ],
+        {"QuantizeLinear": 0},
+    ),
     "attention": (
         [TOKENS, WORDS, layer("attend", "MultiheadAttention", num_heads=2)],
         {"MatMulInteger": 4, "MatMul": 2},
