@@ -18,6 +18,8 @@ def test_the_int8_variant_is_scored_before_it_is_offered(bench, api, tmp_path):
     bench.open("/checkpoints/plants")
     whole = bench.download(bench.page, "Whole model .onnx", tmp_path)
     assert (whole.name, whole.read_bytes()) == ("plants-raw.onnx", api.download(ref, format="onnx-raw"))
+    with zipfile.ZipFile(bench.download(bench.page, "Web demo", tmp_path)) as archive:
+        assert "index.html" in archive.namelist()
 
     bench.button("Download").click()
     bench.page.get_by_role("menuitem", name="Make and score it first").click()
@@ -42,9 +44,31 @@ def test_the_int8_variant_is_scored_before_it_is_offered(bench, api, tmp_path):
     assert bench.download(listed, f"{cells[1]} against {cells[2]}", tmp_path).name == "plants-int8.onnx"
 
 
-def test_a_text_model_says_that_its_file_is_a_zip(bench, api, tmp_path):
+def test_the_page_says_what_a_text_model_gets_and_what_the_server_lacks(bench, api, tmp_path):
     messages = api.dataset(("messages.csv", made_data.messages()))
     ref = api.train(api.model(WIDE), messages, "topic", epochs=1)["last_checkpoint_id"]
     bench.open(f"/checkpoints/{ref}")
     with zipfile.ZipFile(bench.download(bench.page, "A zip with tokenizer.json", tmp_path)) as archive:
         assert {"model.onnx", "tokenizer.json"} <= set(archive.namelist())
+    bench.button("Download").click()
+    demo = bench.page.get_by_role("menuitem", name="Web demo")
+    expect(demo).to_be_disabled()
+    expect(demo).to_contain_text("message")
+
+    # The shared server can neither be held nor lack the extra, so its replies are stood in for.
+    path = f"/checkpoints/{ref}/int8"
+    state = api.get(path) | {"status": "running", "progress": 0.4}
+
+    def answer(route):
+        if route.request.method == "DELETE":
+            state.update(status="absent", error="Install the extra `int8`.")
+            return route.fulfill(status=204)
+        return route.fulfill(json=state)
+
+    bench.page.route(f"**/api{path}", answer)
+    bench.open(path)
+    bench.page.reload()
+    expect(bench.text("Quantising and scoring… 40%")).to_be_visible()
+    bench.button("Cancel").click()
+    expect(bench.page.get_by_role("alert")).to_contain_text("Install the extra int8.")
+    expect(bench.button("Make and score it")).to_be_disabled()

@@ -44,7 +44,6 @@ def stored(folder, table):
 
 def test_a_backup_holds_the_file_and_a_server_without_the_extra_says_what_to_install(server, api, tmp_path):
     ref = trained(api, api.dataset(csv_file(OLD)), "sold")
-    chunks = stored(server.data_dir, "chunks")
     variant, content = api.quantized(ref), api.download(ref, format="onnx-int8")
     back_up(server.data_dir, tmp_path / "backup.zip")
     restore(tmp_path / "backup.zip", tmp_path / "restored")
@@ -52,12 +51,16 @@ def test_a_backup_holds_the_file_and_a_server_without_the_extra_says_what_to_ins
         path = f"/checkpoints/{ref}/int8"
         assert (other.get(path), other.download(ref, format="onnx-int8")) == (variant, content)
         other.delete(path)
-        assert stored(tmp_path / "restored", "chunks") == chunks
+        assert stored(tmp_path / "restored", "tensors WHERE part = 'int8'") == 0
+        # A download holds its chunks until it has ended.
+        unused = "chunks WHERE hash NOT IN (SELECT hash FROM tensor_chunks)"
+        until(lambda: stored(tmp_path / "restored", unused) == 0, "the file's space to be freed")
         for sentence in (other.get(path)["error"], other.refusal("POST", path), why_no_file(other, ref)):
             assert 'pip install ".[int8]"' in sentence
         assert other.download(ref, format="onnx-raw")
     api.request("DELETE", "/models/1", 204, params={"cascade": True})
-    assert (stored(server.data_dir, "chunks"), stored(server.data_dir, "variants")) == (0, 0)
+    assert stored(server.data_dir, "variants") == 0
+    until(lambda: stored(server.data_dir, "chunks") == 0, "the checkpoint's space to be freed")
 
 
 @pytest.mark.full

@@ -47,6 +47,11 @@ function rawFormat(signature?: Signature): Format {
   return { format: "onnx-raw", label: `Whole model .${suffix ?? "onnx"}`, note, refusal };
 }
 
+function demoFormat(signature?: Signature): Format {
+  const note = "A zip with a static page that runs the model in a visitor’s browser";
+  return { format: "web-demo", label: "Web demo", note, refusal: signature?.web_demo.refusal };
+}
+
 export function formatRatio(ratio: number): string {
   return `${formatNumber(ratio, 2)}×`;
 }
@@ -78,7 +83,9 @@ export function downloadCall(checkpoint: Checkpoint, format: string) {
 
 /** Returns the requests for the files that need not be made first, by their titles. */
 export function downloadCalls(checkpoint: Checkpoint, signature?: Signature) {
-  const formats = [rawFormat(signature), ...FOR_PYTHON, ...WEIGHTS].filter(({ refusal }) => !refusal);
+  const formats = [rawFormat(signature), demoFormat(signature), ...FOR_PYTHON, ...WEIGHTS].filter(
+    ({ refusal }) => !refusal,
+  );
   return Object.fromEntries(
     formats.map(({ format, label }) => [`Download as ${label}`, downloadCall(checkpoint, format)]),
   );
@@ -132,6 +139,7 @@ function Formats({ checkpoint }: { checkpoint: Checkpoint }) {
       };
   const groups: Record<string, Format[]> = {
     "To use in an app": raw.refusal ? [raw] : [raw, int8],
+    "To show to others": [demoFormat(signature)],
     "To build on in code": hasFamily ? [...FOR_PYTHON, FAMILY] : FOR_PYTHON,
     [`To keep the weights, ${formatBytes(checkpoint.size)}`]: WEIGHTS,
   };
