@@ -26,7 +26,7 @@ class LayersmithWarning(UserWarning):
 def warn(messages: Iterable[str]) -> None:
     """Issues warnings, each at the line of the user's program that led to it."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__package__") == __package__:
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in (__package__, "contextlib"):
         frame, level = frame.f_back, level + 1
     for message in messages:
         warnings.warn(message, LayersmithWarning, stacklevel=level)

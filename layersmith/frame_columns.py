@@ -22,7 +22,7 @@ def storable(name: str, column: pd.Series) -> Any:
 def is_zoned(column: pd.Series) -> bool:
     """Returns whether a column holds times with a zone, which arrive in ISO 8601."""
     if column.dtype.kind == "M":
-        return column.dt.tz is not None
+        return getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "tz", None) is not None
     is_times = column.dtype == object and infer_dtype(column) == "datetime"
     return is_times and any(each.tzinfo for each in column.dropna())
 

@@ -10,6 +10,7 @@ import pandas as pd
 from pandas.api.extensions import take
 
 from layersmith.connection import Json
+from layersmith.frame_columns import is_zoned
 from layersmith.frames import find_column, named_columns, write_frame
 from layersmith.parquet import read_columns
 
@@ -86,7 +87,7 @@ def _as_times_of(times: pd.Series, column: pd.Series) -> Any:
     """Returns a forecast's times as the history has them: as numbers, as periods, or in its zone."""
     if times.dtype.kind in "if":
         return times.astype("int64").array if column.dtype.kind in "iu" else times.array
-    zone = column.dt.tz if column.dtype.kind == "M" else None
+    zone = column.dt.tz if column.dtype.kind == "M" and is_zoned(column) else None
     has_offsets = times.str.contains(r"T.*[-+]").any()
     moments = pd.to_datetime(times, format="ISO8601", utc=bool(has_offsets)).dt
     if isinstance(column.dtype, pd.PeriodDtype):

@@ -39,6 +39,11 @@ def column_types(frame: pd.DataFrame) -> dict[str, str]:
     }
 
 
+def holds_strings(frame: pd.DataFrame, name: str) -> bool:
+    columns = named_columns(frame)
+    return name in columns and pd.api.types.infer_dtype(columns[name]) == "string"
+
+
 def named_columns(frame: pd.DataFrame, wanted: Iterable[str] | None = None) -> dict[str, pd.Series]:
     """Returns the columns by name, after the levels of the index that have a name or hold times."""
     own = [(column_name(label), column) for label, column in frame.items()]

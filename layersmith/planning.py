@@ -53,7 +53,7 @@ def planned_job(
     made: list[Resource] = []
     try:
         if not (dataset := stored_dataset(connection, source)):
-            made.append(dataset := upload(connection, source, {}))
+            made.append(dataset := upload(connection, source, _time_as_date(source, data.get("time"))))
         job: Json = {"data": {}}
         with showing(connection) as view:
             if network is None:
@@ -72,6 +72,15 @@ def planned_job(
             with suppress(LayersmithError):
                 each.delete()
         raise
+
+
+def _time_as_date(source: Any, time: str | None) -> Json:
+    """Returns the import option that reads the time as dates, if it is a DataFrame's column of strings."""
+    if not (time and is_frame(source)):
+        return {}
+    from layersmith.frames import holds_strings
+
+    return {"types": {time: "date"}} if holds_strings(source, time) else {}
 
 
 def _taken(settings: Json, keys: tuple[str, ...]) -> Json:

@@ -14,6 +14,7 @@ from sklearn.utils import estimator_checks
 
 import layersmith
 from layersmith import Classifier, Regressor
+from tests.support.client import until
 from tests.support.data import chain, layer
 from tests.support.server import Server
 
@@ -81,7 +82,8 @@ def test_a_search_in_two_processes_on_sparse_input(bench):
     pipeline = make_pipeline(OneHotEncoder(), linear(Regressor, bench))
     search = GridSearchCV(pipeline, {"regressor__epochs": [1, 60]}, cv=2, n_jobs=2, refit=False)
     assert search.fit(codes, codes[:, 0] ** 2).best_params_ == {"regressor__epochs": 60}
-    assert search.best_score_ > 0.95 and stored(bench) == before
+    assert search.best_score_ > 0.95
+    until(lambda: stored(bench) == before, "the workers to drop their estimators")
 
 
 def test_many_classes_that_the_server_would_merge_keep_their_order_and_survive_a_pickle(bench):

@@ -74,6 +74,13 @@ def test_a_forecast_has_a_row_for_each_series_and_step(bench):
         np.testing.assert_allclose(found[f"{title} sales"], np.ravel([row[key] for row in rows]), atol=1e-6)
 
 
+def test_strings_that_are_named_as_the_time_are_dates(bench):
+    frame = accounts().assign(day=pd.date_range("2024-01-01", periods=120).strftime("%d.%m.%Y"))
+    job = bench.submit(frame, "plan", model=heads("head"), time="day", epochs=1).wait()
+    columns = bench.datasets[job.best.signature["dataset_id"]].columns
+    assert [each["type"] for each in columns] == ["number", "category", "number", "date"]
+
+
 def test_cells_may_be_images_or_their_paths(bench, tmp_path):
     images = [Image.new("L", (8, 8), 6 * level) for level in range(40)]
     flat = heads("head")
