@@ -90,6 +90,8 @@ def _described(signature: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
             "renames": spelling.renames,
             "decimal": spelling.decimal,
         }
+    for port in signature["outputs"]:
+        port["units"] = [recipe.spellings.get(name, Spelling()).unit for name in port["columns"]]
     return {**signature, "skips_invalid": recipe.gap_rules.bad_cells == "gap", "max_pixels": PIXELS.maximum}
 
 

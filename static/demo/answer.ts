@@ -5,11 +5,6 @@ import { colourOf } from "./overlays";
 const SHOWN_CLASSES = 5;
 
 const percent = new Intl.NumberFormat("en", { style: "percent", minimumFractionDigits: 1 });
-const amount = new Intl.NumberFormat("en", {
-  maximumSignificantDigits: 4,
-  maximumFractionDigits: 0,
-  roundingPriority: "morePrecision",
-});
 
 function bars(shares: [label: string, share: number][], coloured?: string[]): HTMLElement {
   const items = shares.map(([label, share]) => {
@@ -40,13 +35,27 @@ function classesView(title: string, { label, labels = [label as string], probabi
   ];
 }
 
-function valuesView(names: string[], prediction: Prediction) {
+/** Returns a function that writes numbers with their unit, and as finely as their interval warrants. */
+function amountWriter(unit: string | null | undefined, width: number): (value: number) => string {
+  const scale = unit === "%" ? 100 : 1;
+  const decimals = 2 - Math.floor(Math.log10(width * scale));
+  const { format } = new Intl.NumberFormat(
+    "en",
+    width > 0 ? { maximumFractionDigits: Math.min(20, Math.max(0, decimals)) } : { maximumSignificantDigits: 6 },
+  );
+  return (value) => format(value * scale) + (unit === "%" ? unit : unit ? ` ${unit}` : "");
+}
+
+function valuesView({ columns, units }: Head, prediction: Prediction) {
   const [values = [], lows, highs] = [prediction.value, prediction.low, prediction.high].map((each) =>
-    each === undefined ? undefined : [each].flat().map(amount.format),
+    [each ?? []].flat(),
   );
-  return values.map((value, place) =>
-    verdict(names[place] ?? "", value, lows && `80% interval: ${lows[place]} to ${highs?.[place]}`),
-  );
+  return values.map((value, place) => {
+    const [low = Number.NaN, high = Number.NaN] = [lows?.[place], highs?.[place]];
+    const written = amountWriter(units[place], high - low);
+    const interval = Number.isNaN(low) ? undefined : `80% interval: ${written(low)} to ${written(high)}`;
+    return verdict(columns[place] ?? "", written(value), interval);
+  });
 }
 
 function boxesView(title: string, boxes: Box[], classes: string[]) {
@@ -68,7 +77,7 @@ function maskView(title: string, { classes, data }: Mask) {
     (counts[place] as number) / data.length,
   ]);
   return [
-    element("p", { class: "muted" }, `${title}: the share of the image that each class covers`),
+    element("p", { class: "muted" }, `Share of the image, by ${title}`),
     bars(
       shares.filter(([, share]) => share).sort((a, b) => b[1] - a[1]),
       classes,
@@ -83,7 +92,7 @@ export function answerView(heads: Head[], row: RowPrediction): HTMLElement[] {
     const title = (head.columns.length === 1 ? head.columns[0] : head.name) ?? "Labels";
     if (prediction.boxes) return boxesView(title, prediction.boxes, head.classes);
     if (prediction.mask) return maskView(title, prediction.mask);
-    return prediction.probabilities ? classesView(title, prediction) : valuesView(head.columns, prediction);
+    return prediction.probabilities ? classesView(title, prediction) : valuesView(head, prediction);
   });
 }
 

@@ -1,7 +1,7 @@
 import { Tensor } from "onnxruntime-web/wasm";
 import { CellError, categoryReader, clean, Fault, folded, textReader, type Warn } from "./cells";
 import type { Description, Input } from "./description";
-import { decimalMark, evidenceIn, numberReader } from "./numbers";
+import { decimalMarks, numberReader } from "./numbers";
 
 /** The cells of each of the model's inputs, in their order. */
 export type Columns = unknown[][];
@@ -37,14 +37,10 @@ export function readColumns(
   hasSemicolons: boolean,
   warn: Warn,
 ): Columns {
-  const evidence = model.inputs.map(({ kind }, place) =>
-    evidenceIn((kind === "number" && columns[place]) || []),
-  );
-  const all = { ".": 0, ",": 0 };
-  for (const own of evidence) for (const mark of [".", ","] as const) all[mark] += own[mark];
+  const marks = decimalMarks(model.inputs, columns, hasSemicolons);
   return model.inputs.map((input, place) => {
     const read = {
-      number: () => numberReader(input, decimalMark(input, evidence[place] ?? all, all, hasSemicolons), warn),
+      number: () => numberReader(input, marks[place] ?? null, warn),
       category: () => categoryReader(input, warn),
       date: () => textReader(input),
       image: () => (cell: unknown) => cell,

@@ -1,6 +1,7 @@
 import { isNumber } from "./numbers";
 
 const SEPARATORS = [",", ";", "\t", "|"];
+const MAX_TITLE_LINES = 20;
 
 export interface Table {
   separator: string;
@@ -39,17 +40,24 @@ function* records(text: string, separator: string): Generator<{ cells: string[];
   }
 }
 
-/** Reads a table with the separator that gives its first line the most of the wanted columns. */
+/** Reads a table from the line, and with the separator, that give the most of the wanted columns. */
 export function parseCsv(text: string, countWanted: (header: string[]) => number): Table {
-  const score = (separator: string) => countWanted(records(text, separator).next().value?.cells ?? []);
-  const separator = SEPARATORS.reduce((best, each) => (score(each) > score(best) ? each : best));
-  const [first, ...rest] = records(text, separator);
+  let best = { separator: ",", start: 0, count: 0 };
+  for (const separator of SEPARATORS) {
+    for (const { cells, line } of records(text, separator)) {
+      const count = countWanted(cells);
+      if (count > best.count) best = { separator, start: line, count };
+      if (line > MAX_TITLE_LINES) break;
+    }
+  }
+  const { separator, start, count } = best;
+  const [first, ...rest] = [...records(text, separator)].filter(({ line }) => line >= start);
   if (!first || !rest.length) throw new Error("The file needs a line of column names, and rows below it.");
   const width = first.cells.length;
   // Without the columns, it is better to say that they are missing.
-  for (const { cells, line } of score(separator) ? rest : []) {
+  for (const { cells, line } of count ? rest : []) {
     if (cells.length < width || cells.slice(width).some((each) => each.trim())) {
-      throw new Error(`Line ${line} has ${cells.length} cells, but the first line has ${width}.`);
+      throw new Error(`Line ${line} has ${cells.length} cells, but there are ${width} columns.`);
     }
     cells.length = width;
   }

@@ -34,6 +34,7 @@ export interface Output {
   field: string;
   head: string | null;
   columns: string[];
+  units: (string | null)[];
   classes?: string[];
   /** The input that boxes or a mask refer to. */
   image?: string;
@@ -75,19 +76,17 @@ export interface Reply {
 }
 
 /** The outputs that predict one target. Only a model of several has names for them. */
-export interface Head {
+export interface Head extends Pick<Output, "columns" | "units" | "image"> {
   name: string | null;
   outputs: Output[];
-  columns: string[];
   classes: string[];
-  image?: string;
 }
 
 export function headsOf(all: Output[]): Head[] {
   return [...new Set(all.map((each) => each.head))].map((name) => {
     const outputs = all.filter((each) => each.head === name);
-    const { columns, classes = [], image } = outputs[0] as Output;
-    return { name, outputs, columns, classes, image };
+    const { columns, units, classes = [], image } = outputs[0] as Output;
+    return { name, outputs, columns, units, classes, image };
   });
 }
 

@@ -64,7 +64,8 @@ export function cellField(input: Input, id: string): Field {
   });
   if (input.kind === "date") control.type = input.has_time ? "datetime-local" : "date";
   const note = element("p", { id: `${id}-fault`, class: "error" });
-  const label = element("label", { for: id }, input.name, !!input.unit && ` (${input.unit})`);
+  const words = input.name.split(/(?<=_)/).flatMap((word) => [word, element("wbr")]);
+  const label = element("label", { for: id }, ...words.slice(0, -1), !!input.unit && ` (${input.unit})`);
   const list = element("datalist", { id: `${id}-choices` });
   const typed = input.categories ? offerChoices(control, list, input.categories) : () => control.value;
   return {

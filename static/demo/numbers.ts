@@ -20,7 +20,8 @@ const QUANTITY = new RegExp(
 const CURRENCY = /^(\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR)$/u;
 
 /** Returns a cell's unit, and its value with each decimal mark that it can be read with. */
-function parse(text: string) {
+function parse(written: string) {
+  const text = written.replace(/[\uff01-\uff5e]/g, (wide) => wide.normalize("NFKC"));
   const [, before = "", currency, inside, digits = "", suffix, after] = QUANTITY.exec(text) ?? [];
   const signs = before + inside + after;
   const unit = currency || suffix || "";
@@ -35,7 +36,7 @@ function parse(text: string) {
 
 export const isNumber = (text: string) => /^-?[\d.,]+(e[-+]?\d+)?$/i.test(text);
 
-export type Evidence = Record<DecimalMark, number>;
+type Evidence = Record<DecimalMark, number>;
 
 /** Counts the cells that can be read with only one decimal mark. */
 export function evidenceIn(cells: readonly unknown[]): Evidence {
@@ -48,14 +49,28 @@ export function evidenceIn(cells: readonly unknown[]): Evidence {
   return counts;
 }
 
-/** Returns the mark for a cell such as 1,234: training's, unless the input shows the other. Null if in doubt. */
-export function decimalMark(input: Input, own: Evidence, all: Evidence, hasSemicolons: boolean) {
-  const usual = input.decimal;
-  const shown = MARKS.filter((mark) => (own["."] + own[","] ? own : all)[mark]);
-  if (!shown.length) return hasSemicolons && usual !== "," ? null : (usual ?? ".");
-  if (usual && shown.includes(usual)) return usual;
-  const [mark, other] = shown;
-  return mark && !other && (!usual || all[mark] >= MIN_EVIDENCE) ? mark : null;
+const marksIn = (evidence: Evidence) => MARKS.filter((mark) => evidence[mark]);
+
+/** Returns each column's mark for a cell such as 1,234, or null if in doubt, by the server's rules. */
+export function decimalMarks(inputs: Input[], columns: unknown[][], hasSemicolons: boolean) {
+  const cells = inputs.map(({ kind }, place) => (kind === "number" && columns[place]) || []);
+  const evidence = cells.map(evidenceIn);
+  const all = { ".": 0, ",": 0 };
+  for (const own of evidence) for (const mark of MARKS) all[mark] += own[mark];
+  const found = inputs.map(({ decimal }, place) => ({
+    usual: decimal,
+    own: marksIn(evidence[place] as Evidence),
+  }));
+  const isOther = found.some(({ usual, own }) => usual && own.length && !own.includes(usual));
+  const overall = marksIn(all);
+  // Training's marks hold, unless the cells show that this input was written the other way.
+  return found.map(({ usual, own }): DecimalMark | null => {
+    const shown = !own.length && overall.length === 1 && (isOther || !usual) ? overall : own;
+    if (usual && shown.includes(usual)) return usual;
+    const [mark, other] = shown;
+    if (!mark) return hasSemicolons && !overall.length && usual !== "," ? null : (usual ?? ".");
+    return !other && (!usual || all[mark] >= MIN_EVIDENCE) ? mark : null;
+  });
 }
 
 /** Returns a function that gives a cell's number, or NaN if it is missing. */

@@ -49,7 +49,7 @@ async function predictFile(model: Model, file: File, onProgress: (share: number)
   );
   const places = placesOf(inputs, header);
   const lacking = listLacking(inputs, places);
-  if (lacking) throw new Error(`The file's first line must name every column, but it lacks ${lacking}.`);
+  if (lacking) throw new Error(`The model needs columns that the file lacks: ${lacking}.`);
   const columns = places.map((place) => rows.map((row) => row[place]));
   const reply = await model
     .predict(columns, { hasSemicolons: separator === ";", onProgress })

@@ -3,6 +3,7 @@
 import base64
 import csv
 import io
+import re
 import stat
 import zipfile
 
@@ -32,7 +33,7 @@ def parcel(n):
         MARKUP: ("Köln", "__proto__", "007")[n % 3],
         "sent": f"2024-{n % 12 + 1:02}-{n % 28 + 1:02}",
         "outcome": ("=late", MARKUP)[n % 17 > 7],
-        "cost": 5.5 + (n % 17) * (n % 3),
+        "cost": f"{5.5 + (n % 17) * (n % 3)} €",
         "fragile": n % 3 == 0,
         "urgent": n % 5 < 2,
     }
@@ -71,7 +72,7 @@ def test_a_visitor_fills_in_the_form_and_predicts_a_file(browser, api, shipping,
         (expected,) = api.predict(shipping, rows=[row])["predictions"]
         expect_figures(demo, expected)
         expect(answer.locator(".verdict").first).to_have_text(expected["outcome"]["label"])
-        expect(answer).to_contain_text("80% interval")
+        expect(answer).to_contain_text(re.compile(r"80% interval: [\d.]+ € to [\d.]+ €"))
         assert not demo.page.locator("img").count()
         # A click offers every choice again, and leaving the field keeps the chosen one.
         demo.field(MARKUP).click()
@@ -97,9 +98,9 @@ def test_a_visitor_fills_in_the_form_and_predicts_a_file(browser, api, shipping,
         ours = download.value.path().read_text("utf-8-sig")
         theirs = served.content.decode("cp1252")
         assert cells_of(ours) == near(cells_of(theirs))
-        file.write_text("\n".join([*lines, "d;2;Köln;2024-02-30"]), "utf-8")
+        file.write_text("\n".join(["sep=;", *lines, "d;2;Köln;2024-02-30"]), "utf-8")
         demo.drop_files(demo.text("Choose or drop"), file)
-        expect(demo.text("In line 5, “sent” has a day that is in no calendar")).to_be_visible()
+        expect(demo.text("In line 6, “sent” has a day that is in no calendar")).to_be_visible()
 
 
 def cells_of(text):

@@ -93,6 +93,7 @@ def assert_serves_the_page(url):
         assert any(asset.endswith(".js") for asset in assets), page
         for asset in assets:
             assert http.get(asset).raise_for_status().content
+        assert http.get("/web-demo/runtime.js").raise_for_status().content
 
 
 def named(name, listing):
