@@ -41,7 +41,9 @@ function amountWriter(unit: string | null | undefined, width: number): (value: n
   const decimals = 2 - Math.floor(Math.log10(width * scale));
   const { format } = new Intl.NumberFormat(
     "en",
-    width > 0 ? { maximumFractionDigits: Math.min(20, Math.max(0, decimals)) } : { maximumSignificantDigits: 6 },
+    width > 0
+      ? { maximumFractionDigits: Math.min(20, Math.max(0, decimals)) }
+      : { maximumSignificantDigits: 6 },
   );
   return (value) => format(value * scale) + (unit === "%" ? unit : unit ? ` ${unit}` : "");
 }

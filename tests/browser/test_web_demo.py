@@ -182,3 +182,14 @@ def test_real_tables_agree_with_the_server(browser, api, tmp_path, name, target)
         rows[-1 - place][cell["column"]] = "unseen" if cell["type"] == "category" else ""
     with visit(browser, extract(api, ref, tmp_path).as_uri()) as demo:
         check_against_server(demo, api, ref, rows)
+
+
+@pytest.mark.full
+def test_a_large_model_comes_in_parts(browser, api, tmp_path):
+    wide = [layer(name, "Linear", out_features=1800) for name in ("first", "second")]
+    model = api.model(chain(layer("x", "Input"), *wide, layer("head", "Linear", out_features="$outputs")))
+    data = {"inputs": {"x": INPUTS}}
+    ref = api.train(model, api.dataset(csv_file(PARCELS)), "outcome", data, epochs=1)["last_checkpoint_id"]
+    assert len([*extract(api, ref, tmp_path).glob("model-*.js")]) == 2
+    with visit(browser, tmp_path.as_uri()) as demo:
+        check_against_server(demo, api, ref, NEW)
