@@ -5,15 +5,16 @@ import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
 from layersmith.connection import Json, file_name, save
 from layersmith.datasets import stored_dataset, upload
 from layersmith.errors import LayersmithError, warn
 from layersmith.inputs import is_one_row, requests_for
 from layersmith.progress import showing
-from layersmith.resources import Resource
+from layersmith.resources import UNFINISHED, Resource, polls
 from layersmith.scores import scores_html
+from layersmith.uploads import upload_of
 from layersmith.values import is_frame
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 _FORMATS = {".onnx": "onnx-raw", ".safetensors": "safetensors", ".npz": "npz"}
-_UNFINISHED = ("queued", "running")
 
 
 class Evaluation(Resource):
@@ -82,6 +82,10 @@ class Checkpoint(Resource):
         """Returns the columns that a row needs, and what is predicted."""
         return dict(self._connection.get(f"{self._path}/signature"))
 
+    def refresh(self) -> Self:
+        vars(self).pop("signature", None)  # It has the threshold, which can be changed.
+        return super().refresh()
+
     @overload
     def predict(self, data: Sequence[Mapping[str, Any]] | PathLike, **options: Any) -> list[Json]: ...
     @overload
@@ -106,14 +110,13 @@ class Checkpoint(Resource):
 
     def predict_file(self, data: Any, out: PathLike, **options: Any) -> Path:
         """Saves a table with its predictions added, in its own format, or a CSV for images or sounds."""
-        from layersmith.uploads import upload_of
-
         route, fields = f"{self._path}/predict", options | {"download": True}
-        with (
-            upload_of(data) as (files, _),
-            self._connection.stream("POST", route, fields, files=files) as reply,
-        ):
-            return save(reply, Path(out).expanduser())
+        out = Path(out).expanduser()
+        with upload_of(data) as (files, _):
+            if out.exists() and any(map(out.samefile, files)):
+                raise ValueError(f"The predictions would overwrite `{out}`, which they are made from.")
+            with self._connection.stream("POST", route, fields, files=files) as reply:
+                return save(reply, out)
 
     def embed(self, data: Any, *, layer: str | None = None, **options: Any) -> "NDArray[np.float32]":
         """Returns a vector for each row: what the head reads, or the output of `layer`."""
@@ -141,12 +144,30 @@ class Checkpoint(Resource):
         body = {"checkpoint_id": self.id, "dataset_id": self._dataset_id(data), **options}
         evaluation = Evaluation(self._connection, self._connection.post("/evaluations", body))
         with showing(self._connection) as view:
-            for _ in evaluation._while(*_UNFINISHED):
+            for _ in evaluation._while(*UNFINISHED):
                 view.update("Evaluating", evaluation.json["progress"])
         if evaluation.status != "succeeded":
             raise LayersmithError(evaluation.json["error"])
         warn(evaluation.warnings)
         return evaluation
+
+    def quantize(self, data: Any = None, **options: Any) -> Json:
+        """Makes the int8 variant, and returns its size, speed and scores beside the original's.
+
+        It is scored as by `evaluate`. Then `download(path, "onnx-int8")` saves it.
+        """
+        route = f"{self._path}/int8"
+        variant = self._connection.post(route, {"dataset_id": self._dataset_id(data), **options})
+        with showing(self._connection) as view:
+            for _ in polls():
+                if variant["status"] not in UNFINISHED:
+                    break
+                view.update("Making the int8 variant", variant["progress"])
+                variant = self._connection.get(route)
+        if variant["status"] != "succeeded":
+            raise LayersmithError(variant["error"] or "The int8 variant was cancelled.")
+        warn(variant["comparison"]["warnings"])
+        return dict(variant["comparison"])
 
     def download(self, path: PathLike = ".", format: str | None = None) -> Path:
         """Saves it as a file, or into a folder. The format follows from the ending, unless it is given.

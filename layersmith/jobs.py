@@ -9,10 +9,9 @@ from layersmith.checkpoints import Checkpoint
 from layersmith.connection import Json
 from layersmith.errors import LayersmithError
 from layersmith.progress import View, showing
-from layersmith.resources import Collection, Resource, items_of, polls
+from layersmith.resources import UNFINISHED, Collection, Resource, items_of, polls
 from layersmith.scores import number, score_line
 
-_UNFINISHED = ("queued", "running")
 # Of a job's scores, these are the easiest to read.
 _HEADLINES = ("accuracy", "auc", "f1", "r2", "mase", "mae", "iou", "map50", "loss_per_character")
 
@@ -87,7 +86,7 @@ class Job(_Training):
     def strong_baseline(self) -> Json:
         """Returns what boosted trees or a linear model score on the same split, once they are fitted."""
         replies = (self._connection.get(f"{self._path}/strong-baseline") for _ in polls())
-        return dict(next(each for each in replies if each["status"] not in _UNFINISHED))
+        return dict(next(each for each in replies if each["status"] not in UNFINISHED))
 
     def wait(self) -> Self:
         """Shows its progress until it has succeeded, and raises if it ends in another way."""
@@ -96,7 +95,7 @@ class Job(_Training):
             view.tell(*told)
             title = f"{self._title}, {self.json['model_name']}"
             view.follow(title, self.url, self.history, self._headline())
-            for _ in self._while(*_UNFINISHED):
+            for _ in self._while(*UNFINISHED):
                 view.update(
                     self._state(), self.json["step"] / max(self.epochs * self.json["steps_per_epoch"], 1)
                 )
@@ -156,7 +155,7 @@ class Sweep(_Training):
         """Shows its progress until it has succeeded, and raises if it ends in another way."""
         with self._waiting() as view:
             view.follow(f"{self._title}, {self.name}", self.url)
-            for _ in self._while(*_UNFINISHED):
+            for _ in self._while(*UNFINISHED):
                 ended = sum(
                     self.json["counts"][each] for each in ("succeeded", "stopped", "failed", "cancelled")
                 )

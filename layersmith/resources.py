@@ -7,6 +7,8 @@ from urllib.parse import quote
 
 from layersmith.connection import Connection, Json
 
+UNFINISHED = ("queued", "running")
+
 _FIRST_POLL_SECONDS, _LAST_POLL_SECONDS = 0.01, 0.2
 _PAGE_SIZE = 1000
 

@@ -1,6 +1,7 @@
 """A checkpoint through the client gives what it gives over HTTP."""
 
 import io
+import warnings
 from datetime import date
 
 import numpy as np
@@ -50,6 +51,8 @@ def test_a_file_is_predicted_as_its_rows_are(churn, tmp_path):
     labels = [each["label"] for each in churn.predict(customers())]
     assert [each["label"] for each in churn.predict(path)] == labels
     assert pd.read_csv(churn.predict_file(path, tmp_path)).iloc[:, 4].tolist() == labels
+    with pytest.raises(ValueError, match="would overwrite"):
+        churn.predict_file(path, path)
     with pytest.raises(FileNotFoundError, match="no file or folder"):
         churn.predict("custmers.csv")
 
@@ -132,6 +135,16 @@ def test_a_download_s_format_follows_from_its_ending(api, churn, tmp_path):
     with pytest.raises(LayersmithError, match="is a zip"):
         churn.download(tmp_path / "churn.onnx", "pytorch")
     assert (tmp_path / "churn.onnx").read_bytes() == earlier
+
+
+def test_the_int8_variant_is_scored_and_then_downloaded(churn, tmp_path):
+    with pytest.raises(LayersmithError) as refusal:
+        churn.download(tmp_path / "small.onnx", "onnx-int8")
+    assert refusal.value.status == 409
+    with warnings.catch_warnings(action="ignore", category=LayersmithWarning):  # Of its speed, for one.
+        comparison = churn.quantize()
+    size = churn.download(tmp_path / "small.onnx", "onnx-int8").stat().st_size
+    assert size == comparison["int8"]["size"] < comparison["original"]["size"]
 
 
 def test_lists_have_every_page(bench, api, table, monkeypatch):

@@ -32,7 +32,7 @@ MODULES = {
 }
 MEMBERS = {
     layersmith.Workbench: "close fit request submit sweep upload url",
-    layersmith.Checkpoint: "delete download embed evaluate generate name predict predict_file refresh "
+    layersmith.Checkpoint: "delete download embed evaluate generate name predict predict_file quantize refresh "
     "rename signature url",
     layersmith.Classifier: "checkpoint_ fit predict predict_log_proba predict_proba",
     layersmith.Regressor: "checkpoint_ fit predict",

@@ -1,6 +1,7 @@
 """Runs the model that lies beside the script, or its ONNX file."""
 
 import json
+import os
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
@@ -67,6 +68,7 @@ class TorchNetwork(Network):
 
 class OnnxNetwork(Network):
     def __init__(self, path: str | Path) -> None:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Or it reports each model to its makers.
         import onnxruntime
 
         try:
