@@ -127,7 +127,7 @@ class Job(_Training):
         lines = (
             score_line(each, scores[each], self.best_intervals.get(each), self.baseline) for each in names
         )
-        return [f"On {rows:,} held-out rows: {'; '.join(lines)}."]
+        return [f"The checkpoint of epoch {scores['epoch']:,}, on {rows:,} held-out rows:", *lines]
 
 
 class Sweep(_Training):

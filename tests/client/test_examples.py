@@ -24,7 +24,7 @@ def test_the_manual_runs_and_tells_the_score(tmp_path):
     assert done.returncode == 0, done.stderr
     assert f"{server.url}/#/runs/1\n" in done.stderr
     assert re.search(
-        r"held-out rows: val_accuracy [\d.]+ \(95%: .*\), against [\d.]+ for the majority", done.stderr
+        r"held-out rows:\nval_accuracy [\d.]+ \(95%: .*\), against [\d.]+ for the majority", done.stderr
     )
     assert (tmp_path / "churn.onnx").exists()
 
@@ -44,7 +44,7 @@ def test_the_notebook_draws_its_run_and_ends_with_a_file_that_predicts(tmp_path,
     ]
     (run,) = (html for each in outputs if "<svg" in (html := each.get("data", {}).get("text/html", "")))
     assert f'href="{server.url}/#/runs/' in run
-    assert (run.count("<polyline"), "<progress" in run) == (3, False)
+    assert (run.count("<polyline"), "<progress" in run) == (4, False)
     assert int(re.fullmatch(r"(\d+) of 40 are right\.\n", outputs[-1]["text"])[1]) >= 36
 
 

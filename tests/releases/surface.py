@@ -32,8 +32,8 @@ MODULES = {
 }
 MEMBERS = {
     layersmith.Workbench: "close fit request submit sweep upload url",
-    layersmith.Checkpoint: "delete download embed evaluate generate name predict predict_file quantize refresh "
-    "rename signature url",
+    layersmith.Checkpoint: "delete download embed evaluate generate name predict predict_file quantize "
+    "refresh rename signature url",
     layersmith.Classifier: "checkpoint_ fit predict predict_log_proba predict_proba",
     layersmith.Regressor: "checkpoint_ fit predict",
     layersmith.Job: "best cancel history pause resume strong_baseline wait",
