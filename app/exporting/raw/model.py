@@ -3,24 +3,16 @@
 import json
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, replace
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any, Literal
 
 import numpy as np
 from onnx import GraphProto, ModelProto, helper, version_converter
 
 from app.errors import Refusal
-from app.exporting.raw import (  # noqa: F401 (They register their rules.)
-    arrays,
-    categories,
-    dates,
-    heads,
-    images,
-    numbers,
-    reconstruction,
-    sound,
-    spatial_heads,
-    text,
-)
+from app.exporting import raw
+from app.exporting.raw import sound
 from app.exporting.raw.archive import zipped
 from app.exporting.raw.graph import INSTEAD, ML_DOMAIN, Port, RawGraph
 from app.exporting.raw.rules import FEATURE_RULES, RUN_RULES, TASK_RULES, encoded
@@ -35,6 +27,9 @@ OPSET, ML_OPSET, IR_VERSION = 20, 2, 9  # The oldest that can split strings.
 SIGNATURE_KEY = "layersmith.signature"
 NETWORK = "network/"
 """Starts the names of the network's own nodes and weights."""
+
+for _module in iter_modules(raw.__path__):  # Each registers its own rules.
+    import_module(f"{raw.__name__}.{_module.name}")
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,17 @@ ROOT = server.ROOT
 PAGE = ROOT / "static/src"
 CLASSES = {task.__name__ for task in TASKS.values()}
 FEATURES = {feature.__name__ for feature in get_args(Feature)}
+# These hold the optional rules of `onnx-raw`, which refuses whatever has none. So does the web demo.
+EXPORT_RULES = (
+    *(
+        path.relative_to(ROOT).as_posix()
+        for path in (ROOT / "app/exporting/raw").glob("*.py")
+        if re.search(r"^@(encodes|decodes)", path.read_text("utf-8"), re.MULTILINE)
+    ),
+    "app/exporting/web_demo.py",
+)
 # A pretrained model comes with the recipe of its own training.
-MAY_NAME_TASKS = ("app/learning/tasks/", "app/pretrained/processors.py")
+MAY_NAME_TASKS = ("app/learning/tasks/", "app/pretrained/processors.py", *EXPORT_RULES)
 # Besides the features, the modules that choose and fit them.
 MAY_NAME_FEATURES = (
     "app/learning/features/",
@@ -33,6 +42,7 @@ MAY_NAME_FEATURES = (
     "app/learning/tasks/language.py",  # It predicts the tokens of its own feature, as `passages` cuts them.
     "app/learning/passages.py",
     "app/pretrained/processors.py",
+    *EXPORT_RULES,
 )
 # One is a word by which a column of masks is known, and the other a field of a reply.
 NO_TASK = {("app/data/readers/image_tables.py", "segmentation"), ("app/api/results.py", "reconstruction")}
@@ -131,3 +141,7 @@ def test_a_task_in_one_module_goes_from_a_suggestion_to_an_export(api_with_direc
     with outsider("torch", "safetensors") as run:
         printed = run(folder, "--onnx", "model.onnx", "rows.json")
     assert [each["degrees"] for each in printed["predictions"]] == pytest.approx(degrees, abs=1e-3)
+
+    for download in ("onnx-raw", "web-demo"):
+        refusal = api.refusal("GET", f"/checkpoints/{best}/download?format={download}")
+        assert "a model whose task is `direction`" in refusal
