@@ -59,7 +59,7 @@ def test_the_docs_give_each_limit_with_its_default_and_ceiling():
 
 def test_every_option_of_the_server_is_documented():
     manual = "".join(page.read_text() for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")))
-    options = [each.opts[0] for each in COMMANDS["serve"].params]
+    options = [each.opts[0] for each in COMMANDS["serve"].params if not each.hidden]
     assert [option for option in options if not re.search(rf"{option}(?![\w-])", manual)] == []
 
 
