@@ -1,6 +1,7 @@
 """Makes this version's sample: what it stores and exports for a small job and sweep, and what it answers."""
 
 import base64
+import hashlib
 import json
 import tempfile
 import zipfile
@@ -116,6 +117,10 @@ def main(replace: bool = typer.Option(False, help="Only for a version that has n
         folder = Path(name)
         with Server(folder / "data") as server, Client(server.url) as api:
             expected = work(api) | {"answers": keep_recipes(api)}
+            expected["replies"]["/checkpoints/folds/int8"] = api.quantized("folds")
+            expected["int8"] = {
+                "folds": hashlib.sha256(api.download("folds", format="onnx-int8")).hexdigest()
+            }
             members = {"model.json": json.dumps(api.get("/models/1")["graph"])}
             members["checkpoint.safetensors"] = api.download("pets")
             server.stop()

@@ -1,9 +1,14 @@
 """Tiny models for the columns and recipes that the sample's main job lacks."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import numpy as np
+import pandas as pd
 
 from engine.document.catalogue import template_graph
-from tests.support.data import chain, layer, npz
+from layersmith.frames import write_frame
+from tests.support.data import chain, layer, linear_model, npz
 from tests.support.images import saved, zipped
 from tests.support.prose import story
 from tests.support.scenes import scene, scenes_zip
@@ -22,6 +27,14 @@ SALES = "day,sales\n" + "".join(f"2024-{1 + n // 31:02}-{1 + n % 31:02},{n % 7 *
 def template(name, **args):
     graph = template_graph(name)
     return graph | {"args": graph["args"] | args}
+
+
+def frame_file():
+    """A DataFrame's columns keep their types, so `007` and `NA` are classes."""
+    frame = pd.DataFrame({"x": POINTS[:, 0], "code": ["007", "7", "NA", None] * 10, "y": POINTS[:, 1] > 0})
+    with TemporaryDirectory() as folder:
+        write_frame(frame, path := Path(folder, "frame.parquet"))
+        return path.name, path.read_bytes()
 
 
 def cases():
@@ -57,6 +70,12 @@ def cases():
             npz(x=POINTS, y=POINTS.sum(1)),
             ("y", {}, {"folds": 2}),
             {"rows": [{"x": [0.5, -1, 2]}]},
+        ),
+        "frame": (
+            linear_model(),
+            frame_file(),
+            ("y", {}, {}),
+            {"rows": [{"x": 0.5, "code": code} for code in ("007", "7", "NA", None)]},
         ),
         "forecast": (
             template("forecaster", width=4),

@@ -1,5 +1,6 @@
 """What each release stored or exported still opens, and means the same. `scripts/keep-formats` adds one."""
 
+import hashlib
 import json
 import zipfile
 
@@ -58,6 +59,8 @@ def test_a_data_folder_a_document_and_a_checkpoint_file_work_as_they_did(sample)
             raw.check([row], api.predict("pets", rows=[row])["predictions"])
         for each in expected.get("answers", ()):
             assert_covers(api.post(each["route"], each["body"]), each["reply"], each["route"])
+        for ref, digest in expected.get("int8", {}).items():
+            assert hashlib.sha256(api.download(ref, format="onnx-int8")).hexdigest() == digest
         job = api.finish(api.post("/jobs/1/resume", {"epochs": RESUMED_TO}))
         assert_covers(api.metrics(job), expected["resumed"])
         if "/sweeps/1" in expected["replies"]:
