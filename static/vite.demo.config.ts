@@ -17,9 +17,18 @@ const runtime: Plugin = {
   },
 };
 
+/** Adds the text of the tokenizer's licence, which asks for a copy to go with the code. */
+const licence: Plugin = {
+  name: "licence",
+  generateBundle() {
+    const source = readFileSync(new URL("../LICENSE", import.meta.resolve("@huggingface/tokenizers")));
+    this.emitFile({ type: "asset", fileName: "LICENSE-Apache-2.0.txt", source });
+  },
+};
+
 // Builds the files that every web demo has. A page that is opened from a file can load no modules.
 export default defineConfig({
-  plugins: [runtime],
+  plugins: [runtime, licence],
   publicDir: "demo/public",
   build: {
     outDir: "../app/page/web-demo",

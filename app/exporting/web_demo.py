@@ -5,13 +5,16 @@ import hashlib
 import json
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from app.data.dataset import Spelling
 from app.errors import Refusal
 from app.exporting.merging import MergedCheckpoint
-from app.learning.features import DateFeature, Feature, NumberFeature
+from app.exporting.web_tokenizers import for_browser, inexact_part
+from app.learning.features import DateFeature, Feature, NumberFeature, TextFeature
+from app.learning.features.pretrained_tokenizer import PretrainedTokenizer
 from app.learning.recipe import Recipe
 from app.limits import PIXELS
 from engine.formats.npz import write_zip
@@ -21,7 +24,7 @@ PART_BYTES = 12 << 20
 """Sets how much of the ONNX file one script holds. Some static hosts take no file over 25 MB."""
 
 # The page has a field for each of these types of column, and a view for each of these tasks.
-_TYPES = ("number", "category", "date", "image")
+_TYPES = ("number", "category", "date", "text", "image")
 _TASKS = ("classification", "multilabel", "regression", "detection", "segmentation")
 
 
@@ -35,8 +38,15 @@ def demo_refusal(recipe: Recipe) -> str | None:
     for cell in recipe.preprocessing.cells():
         if cell.type not in _TYPES:
             return (
-                f"The web demo takes numbers, categories, dates and images, but the type of `{cell.column}` "
-                f"is {cell.type}."
+                f"The web demo takes numbers, categories, dates, text and images, but the type of "
+                f"`{cell.column}` is {cell.type}."
+            )
+    for feature in recipe.preprocessing.features():
+        tokenizer = feature.tokenizer if isinstance(feature, TextFeature) else None
+        if isinstance(tokenizer, PretrainedTokenizer) and (part := inexact_part(tokenizer)):
+            return (
+                f"The tokenizer of `{feature.column}` uses `{part}`, with which a browser would not split "
+                "every text as the server does."
             )
     if not BUILT_FILES.is_dir():
         return "The web demo is built with the page. Run `npm ci && npm run build` in static/."
@@ -51,7 +61,9 @@ def web_demo_zip(plain: MergedCheckpoint, recipe: Recipe, name: str) -> Iterator
         raise Refusal(refusal)
     raw = raw_model(plain.graph, plain.streams(), recipe)
     signature = json.loads(next(each.value for each in raw.model.metadata_props if each.key == SIGNATURE_KEY))
-    return write_zip(_members(raw.chunks(), {"name": name, **_described(signature, recipe)}))
+    tokenizers = {file: for_browser(content) for file, content in raw.files.items()}
+    description = {"name": name, **_described(signature, recipe), "tokenizers": tokenizers}
+    return write_zip(_members(replace(raw, files={}).chunks(), description))
 
 
 def _members(onnx_file: Iterable[bytes], description: dict[str, Any]) -> Iterator[tuple[str, list[bytes]]]:
@@ -83,6 +95,7 @@ def _regrouped(chunks: Iterable[bytes], size: int) -> Iterator[bytearray]:
 def _described(signature: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
     """Returns the ONNX file's signature, with how the cells of each input are read."""
     features = {each.column: each for each in recipe.for_rows(None).features()}
+    signature = signature | {"inputs": _by_column(signature["inputs"])}
     for port in signature["inputs"]:
         spelling = recipe.spellings.get(port["name"], Spelling())
         port |= _hints(features[port["name"]]) | {
@@ -93,6 +106,18 @@ def _described(signature: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
     for port in signature["outputs"]:
         port["units"] = [recipe.spellings.get(name, Spelling()).unit for name in port["columns"]]
     return {**signature, "skips_invalid": recipe.gap_rules.bad_cells == "gap", "max_pixels": PIXELS.maximum}
+
+
+def _by_column(ports: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Returns one input for each column. The ONNX file has one for each of a text's tokenizers."""
+    inputs: dict[str, dict[str, Any]] = {}
+    for port in ports:
+        if port["kind"] == "text":
+            text = inputs.setdefault(port["column"], {"name": port["column"], "kind": "text", "feeds": []})
+            text["feeds"].append([port["name"], port["tokenizer"]])
+        else:
+            inputs[port["name"]] = port
+    return [*inputs.values()]
 
 
 def _hints(feature: Feature) -> dict[str, Any]:

@@ -20,7 +20,14 @@ const MISSING_MARKS = new Set(",na,n/a,#n/a,nan,null,none,nil,-,--,–,—,?,.".
 
 export const isMissing = (text: string) => MISSING_MARKS.has(text.toLowerCase());
 
-export const clean = (text: string) => text.trim().replaceAll("\u00a0", " ").normalize("NFC");
+/** In a text, only these spellings stand for a missing value. */
+const MISSING_TEXTS = new Set(["NA", "N/A", "n/a", "#N/A", "NaN"]);
+
+/** The server's spaces, which are not quite those of `trim`. */
+const SPACE = String.raw`[\p{White_Space}\x1c-\x1f]`;
+const PADDING = new RegExp(`^${SPACE}+|(?<!${SPACE})${SPACE}+$`, "gu");
+
+export const clean = (text: string) => text.replace(PADDING, "").replaceAll("\u00a0", " ").normalize("NFC");
 
 export const folded = (text: string) => text.toUpperCase().toLowerCase();
 
@@ -47,6 +54,15 @@ export function textReader(input: Input): (cell: unknown) => string {
     if (typeof cell === "object") throw new Fault("must be a string, a number or null.");
     const text = clean(String(cell));
     return gaps.size && gaps.has(classKey(text)) ? "" : text;
+  };
+}
+
+/** Returns a function that gives the cell of a text column, or "" if it is missing. */
+export function proseReader(input: Input): (cell: unknown) => string {
+  const textOf = textReader(input);
+  return (cell) => {
+    const text = textOf(cell);
+    return MISSING_TEXTS.has(text) ? "" : text;
   };
 }
 

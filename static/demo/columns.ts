@@ -1,5 +1,5 @@
 import { Tensor } from "onnxruntime-web/wasm";
-import { CellError, categoryReader, clean, Fault, folded, textReader, type Warn } from "./cells";
+import { CellError, categoryReader, clean, Fault, folded, proseReader, textReader, type Warn } from "./cells";
 import type { Description, Input } from "./description";
 import { decimalMarks, numberReader } from "./numbers";
 
@@ -30,7 +30,7 @@ export function columnsOf(inputs: Input[], rows: readonly object[]): Columns {
   return columns;
 }
 
-/** Returns each column as the ONNX file takes it. Images stay as they are, to be decoded one at a time. */
+/** Returns each column as the ONNX file takes it. Images and texts are encoded later, a few at a time. */
 export function readColumns(
   model: Description,
   columns: Columns,
@@ -43,6 +43,7 @@ export function readColumns(
       number: () => numberReader(input, marks[place] ?? null, warn),
       category: () => categoryReader(input, warn),
       date: () => textReader(input),
+      text: () => proseReader(input),
       image: () => (cell: unknown) => cell,
     }[input.kind]();
     return (columns[place] ?? []).map((cell, row) => {

@@ -5,9 +5,17 @@ export interface Description {
   parts: string[];
   inputs: Input[];
   outputs: Output[];
+  tokenizers: Record<string, TokenizerFile>;
   /** Whether a cell that cannot be read counts as missing, as it did in training. */
   skips_invalid: boolean;
   max_pixels: number;
+}
+
+/** What the demo itself reads of a `tokenizer.json`. */
+export interface TokenizerFile {
+  model: { unk_token?: string };
+  truncation: { max_length: number } | null;
+  padding: { pad_id: number };
 }
 
 export type DecimalMark = "." | ",";
@@ -15,7 +23,9 @@ export type DecimalMark = "." | ",";
 /** A column, with how training's cells were read. */
 export interface Input {
   name: string;
-  kind: "number" | "category" | "date" | "image";
+  kind: "number" | "category" | "date" | "text" | "image";
+  /** The inputs of the ONNX file that take a text's ids. */
+  feeds?: [input: string, tokenizer: string][];
   categories?: string[];
   gaps: string[];
   renames: [written: string, meant: string][];

@@ -4,6 +4,9 @@ import { element } from "./dom";
 /** A browser is slow to open a longer list, so only the first that match what is typed are offered. */
 const MAX_CHOICES = 200;
 
+/** A browser's spelling service may be a remote one. */
+const PRIVATE = { autocomplete: "off", spellcheck: "false" };
+
 /** The part of the form for one column. */
 export interface Field {
   input: Input;
@@ -54,18 +57,34 @@ function rangeOf({ range, unit }: Input): string {
   return range?.map(shown).join(" to ") ?? "";
 }
 
+function labelOf({ name, unit }: Input, id: string): HTMLElement {
+  const words = name.split(/(?<=_)/).flatMap((word) => [word, element("wbr")]);
+  return element("label", { for: id }, ...words.slice(0, -1), !!unit && ` (${unit})`);
+}
+
+export function textField(input: Input, id: string, isAlone: boolean): Field {
+  const control = element("textarea", { id, ...PRIVATE, rows: isAlone ? "5" : "2" });
+  return {
+    input,
+    root: element("div", { class: "field wide" }, labelOf(input, id), control),
+    value: () => (control.value.trim() ? control.value : null),
+    clear() {
+      control.value = "";
+    },
+    showFault() {}, // Any text can be read.
+  };
+}
+
 export function cellField(input: Input, id: string): Field {
   const control = element("input", {
     id,
-    autocomplete: "off",
-    spellcheck: "false", // A browser's spelling service may be a remote one.
+    ...PRIVATE,
     placeholder: rangeOf(input),
     "aria-describedby": `${id}-fault`,
   });
   if (input.kind === "date") control.type = input.has_time ? "datetime-local" : "date";
   const note = element("p", { id: `${id}-fault`, class: "error" });
-  const words = input.name.split(/(?<=_)/).flatMap((word) => [word, element("wbr")]);
-  const label = element("label", { for: id }, ...words.slice(0, -1), !!input.unit && ` (${input.unit})`);
+  const label = labelOf(input, id);
   const list = element("datalist", { id: `${id}-choices` });
   const typed = input.categories ? offerChoices(control, list, input.categories) : () => control.value;
   return {

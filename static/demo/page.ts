@@ -2,10 +2,13 @@ import { answerView, exactFigures } from "./answer";
 import { CellError } from "./cells";
 import { headsOf, type RowPrediction } from "./description";
 import { button, element, messageOf, pause, warningLines } from "./dom";
-import { cellField, type Field } from "./fields";
+import { cellField, type Field, textField } from "./fields";
 import { type ImageField, imageField } from "./imageField";
 import type { Model } from "./model";
 import { tableFileCard } from "./tableFile";
+
+/** A run can hold up the page, so a model of text waits for a gap of this many milliseconds in the typing. */
+const TYPING_GAP = 200;
 
 const hint = (text: string) => element("p", { class: "muted" }, text);
 
@@ -98,7 +101,7 @@ function onFile(take: (file: File, target: Node) => void): void {
   addEventListener("drop", (event) => handle(event, event.dataTransfer));
   // A spreadsheet's cells are copied both as text and as an image.
   addEventListener("paste", (event) => {
-    const isTyping = (event.target as Element).matches("input");
+    const isTyping = (event.target as Element).matches("input, textarea");
     if (!isTyping || !event.clipboardData?.getData("text/plain")) handle(event, event.clipboardData);
   });
 }
@@ -106,23 +109,31 @@ function onFile(take: (file: File, target: Node) => void): void {
 export function showPage(root: HTMLElement, model: Model): void {
   const { name, inputs, max_pixels } = model.description;
   const update = () => void answer.update();
-  const fields = inputs.map((input, place) =>
-    input.kind === "image"
-      ? imageField(input, inputs.length === 1, max_pixels, update)
-      : cellField(input, `field-${place}`),
-  );
+  const isAlone = inputs.length === 1;
+  const fields = inputs.map((input, place) => {
+    if (input.kind === "image") return imageField(input, isAlone, max_pixels, update);
+    const id = `field-${place}`;
+    return input.kind === "text" ? textField(input, id, isAlone) : cellField(input, id);
+  });
   const images = fields.filter((field): field is ImageField => field.input.kind === "image");
   const cells = fields.filter((field) => field.input.kind !== "image");
   const answer = answerCard(model, fields, images);
   const grid = element("div", { class: "fields" }, ...cells.map((field) => field.root));
-  grid.oninput = update;
+  let waiting: number | undefined;
+  grid.oninput = () => {
+    clearTimeout(waiting);
+    if (inputs.some(({ kind }) => kind === "text")) waiting = window.setTimeout(update, TYPING_GAP);
+    else update();
+  };
   // A date that is partly filled in sends no input event.
   grid.addEventListener("focusout", (event) => (event.target as Element).matches("[type^=date]") && update());
   const clear = button("Clear", () => {
     for (const field of fields) field.clear();
     update();
   });
-  const rest = cells.length ? [grid, hint("Leave a field empty if its value is not known."), clear] : [];
+  const rest = cells.length
+    ? [grid, !isAlone && hint("Leave a field empty if its value is not known."), clear]
+    : [];
   const form = element(
     "section",
     { class: "card", "aria-label": "Input" },

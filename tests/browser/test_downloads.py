@@ -51,9 +51,7 @@ def test_the_page_says_what_a_text_model_gets_and_what_the_server_lacks(bench, a
     with zipfile.ZipFile(bench.download(bench.page, "A zip with tokenizer.json", tmp_path)) as archive:
         assert {"model.onnx", "tokenizer.json"} <= set(archive.namelist())
     bench.button("Download").click()
-    demo = bench.page.get_by_role("menuitem", name="Web demo")
-    expect(demo).to_be_disabled()
-    expect(demo).to_contain_text("message")
+    expect(bench.page.get_by_role("menuitem", name="Web demo")).to_be_enabled()
 
     # The shared server can neither be held nor lack the extra, so its replies are stood in for.
     path = f"/checkpoints/{ref}/int8"

@@ -143,13 +143,15 @@ def test_the_zip_holds_the_raw_file_once_and_any_host_can_read_it(api, shipping)
     assert api.get(f"/checkpoints/{shipping}/signature")["web_demo"] == {"refusal": None}
     with zipfile.ZipFile(io.BytesIO(api.download(shipping, format="web-demo"))) as archive:
         (part,) = (name for name in archive.namelist() if name.startswith("model-"))
-        fixed = {"index.html", "demo.css", "demo.js", "runtime.js", "model.js", "LICENSES.txt"}
-        assert set(archive.namelist()) == {*fixed, part}
+        fixed = {"index.html", "demo.css", "demo.js", "runtime.js", "model.js"}
+        assert set(archive.namelist()) == {*fixed, part, "LICENSES.txt", "LICENSE-Apache-2.0.txt"}
         assert base64.b64decode(archive.read(part).split(b'"')[1]) == api.download(
             shipping, format="onnx-raw"
         )
         assert all(each.external_attr >> 16 & stat.S_IROTH for each in archive.infolist())
         assert b"Copyright (c) Microsoft Corporation" in archive.read("LICENSES.txt")
+        assert b"@huggingface/tokenizers" in archive.read("LICENSES.txt")
+        assert b"TERMS AND CONDITIONS" in archive.read("LICENSE-Apache-2.0.txt")
         assert sum(each.file_size for each in archive.infolist()) < 6_000_000
 
 
@@ -173,9 +175,7 @@ def test_other_models_are_refused_with_the_reason(api):
 )
 def test_real_tables_agree_with_the_server(browser, api, tmp_path, name, target):
     dataset = api.dataset(shared_file(name))
-    ref = suggested(
-        api, dataset, target, exclude=[x["name"] for x in dataset["columns"] if x["type"] == "text"]
-    )
+    ref = suggested(api, dataset, target)
     rows = list(csv.DictReader(shared_file(name).read_text().splitlines()))[:400]
     for place, cell in enumerate(api.get(f"/checkpoints/{ref}/signature")["inputs"]):
         rows[place][cell["column"]] = None
