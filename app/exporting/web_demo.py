@@ -128,5 +128,10 @@ def _hints(feature: Feature) -> dict[str, Any]:
     if not (isinstance(feature, NumberFeature) and feature.is_bounded and (limits := feature.limits)):
         return {}
     ends, (least,), (most,) = limits.input_table.ravel().tolist(), limits.least, limits.most
-    digits = 2 - math.floor(math.log10(most - least or 1))
-    return {"range": [round(least, digits), round(most, digits)], "bounds": [max(ends[::2]), min(ends[1::2])]}
+    shown = [_rounded(each, most - least) for each in (least, most)]
+    return {"range": shown, "bounds": [max(ends[::2]), min(ends[1::2])]}
+
+
+def _rounded(end: float, width: float) -> float:
+    """Returns a range's end to three digits of its width or its own size, so that 1 to 9,000 keeps its 1."""
+    return round(end, 2 - math.floor(math.log10(min(filter(None, (width, abs(end))), default=1))))

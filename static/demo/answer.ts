@@ -1,8 +1,9 @@
 import { type Box, type Head, type Mask, type Prediction, partOf, type RowPrediction } from "./description";
-import { element } from "./dom";
+import { breakable, element } from "./dom";
 import { colourOf } from "./overlays";
 
 const SHOWN_CLASSES = 5;
+const LONG_VERDICT = 18;
 
 const percent = new Intl.NumberFormat("en", { style: "percent", minimumFractionDigits: 1 });
 
@@ -11,7 +12,13 @@ function bars(shares: [label: string, share: number][], coloured?: string[]): HT
     const bar = element("span", { class: "bar" });
     bar.style.setProperty("--share", `${share * 100}%`);
     if (coloured) bar.style.setProperty("--colour", colourOf(coloured.indexOf(label)));
-    return element("li", {}, element("span", {}, label), element("span", {}, percent.format(share)), bar);
+    return element(
+      "li",
+      {},
+      element("span", {}, ...breakable(label)),
+      element("span", {}, percent.format(share)),
+      bar,
+    );
   });
   return element("ul", { class: "bars" }, ...items);
 }
@@ -21,7 +28,7 @@ const verdict = (title: string, text: string, remark?: string) =>
     "div",
     {},
     element("p", { class: "muted" }, title),
-    element("p", { class: "verdict" }, text),
+    element("p", { class: text.length > LONG_VERDICT ? "verdict long" : "verdict" }, ...breakable(text)),
     remark && element("p", { class: "muted" }, remark),
   );
 

@@ -1,4 +1,5 @@
 import type { Input } from "./description";
+import type { Warn } from "./warnings";
 
 /** A cell that the model cannot take. `fault` goes on from the cell's place. */
 export class CellError extends Error {
@@ -13,8 +14,6 @@ export class CellError extends Error {
 
 /** Thrown by what reads a single cell, which does not know its place. */
 export class Fault extends Error {}
-
-export type Warn = (warning: string) => void;
 
 const MISSING_MARKS = new Set(",na,n/a,#n/a,nan,null,none,nil,-,--,–,—,?,.".split(","));
 
@@ -76,7 +75,11 @@ export function categoryReader(input: Input, warn: Warn): (cell: unknown) => str
     const label = renamed(written) ?? written;
     const found = label && known(label);
     if (!found && !isMissing(label)) {
-      warn(`Training never saw ${quoted(label)} in “${input.name}”, so that counts as missing.`);
+      warn(
+        input.name,
+        "unseen",
+        `Training never saw ${quoted(label)} in “${input.name}”, so that counts as missing.`,
+      );
     }
     return found ?? "";
   };

@@ -1,7 +1,8 @@
 import { Tensor } from "onnxruntime-web/wasm";
-import { CellError, categoryReader, clean, Fault, folded, proseReader, textReader, type Warn } from "./cells";
+import { CellError, categoryReader, clean, Fault, folded, proseReader, textReader } from "./cells";
 import type { Description, Input } from "./description";
 import { decimalMarks, numberReader } from "./numbers";
+import type { Warn } from "./warnings";
 
 /** The cells of each of the model's inputs, in their order. */
 export type Columns = unknown[][];
@@ -53,7 +54,7 @@ export function readColumns(
         if (!(error instanceof Fault)) throw error;
         if (!model.skips_invalid || input.kind !== "number")
           throw new CellError(input.name, row, error.message);
-        warn(`A cell was read as missing: “${input.name}” ${error.message}`);
+        warn(input.name, "invalid", `A cell was read as missing: “${input.name}” ${error.message}`);
         return Number.NaN;
       }
     });

@@ -42,16 +42,18 @@ function* records(text: string, separator: string): Generator<{ cells: string[];
 
 /** Reads a table from the line, and with the separator, that give the most of the wanted columns. */
 export function parseCsv(text: string, countWanted: (header: string[]) => number): Table {
-  let best = { separator: ",", start: 0, count: 0 };
+  let best = { separator: ",", start: 0, count: 0, isSingle: false };
   for (const separator of SEPARATORS) {
     for (const { cells, line } of records(text, separator)) {
       const count = countWanted(cells);
-      if (count > best.count) best = { separator, start: line, count };
+      if (count > best.count) best = { separator, start: line, count, isSingle: cells.length === 1 };
       if (line > MAX_TITLE_LINES) break;
     }
   }
-  const { separator, start, count } = best;
-  const [first, ...rest] = [...records(text, separator)].filter(({ line }) => line >= start);
+  const { separator, start, count, isSingle } = best;
+  // In a file of one column, a comma is part of a text.
+  const between = isSingle ? "\0" : separator;
+  const [first, ...rest] = [...records(text, between)].filter(({ line }) => line >= start);
   if (!first || !rest.length) throw new Error("The file needs a line of column names, and rows below it.");
   const width = first.cells.length;
   // Without the columns, it is better to say that they are missing.

@@ -12,6 +12,10 @@ export function element<Tag extends keyof HTMLElementTagNameMap>(
   return made;
 }
 
+/** Returns a name's parts, between which a line may break. A browser would not break at an underscore. */
+export const breakable = (name: string) =>
+  name.split(/(?<=_)/).flatMap((word, place) => (place ? [element("wbr"), word] : [word]));
+
 export function button(label: string, onClick: () => void): HTMLButtonElement {
   return Object.assign(element("button", { type: "button" }, label), { onclick: onClick });
 }

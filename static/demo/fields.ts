@@ -1,5 +1,5 @@
 import type { Input } from "./description";
-import { element } from "./dom";
+import { breakable, element } from "./dom";
 
 /** A browser is slow to open a longer list, so only the first that match what is typed are offered. */
 const MAX_CHOICES = 200;
@@ -58,8 +58,7 @@ function rangeOf({ range, unit }: Input): string {
 }
 
 function labelOf({ name, unit }: Input, id: string): HTMLElement {
-  const words = name.split(/(?<=_)/).flatMap((word) => [word, element("wbr")]);
-  return element("label", { for: id }, ...words.slice(0, -1), !!unit && ` (${unit})`);
+  return element("label", { for: id }, ...breakable(name), !!unit && ` (${unit})`);
 }
 
 export function textField(input: Input, id: string, isAlone: boolean): Field {

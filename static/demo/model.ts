@@ -1,16 +1,16 @@
 import type { InferenceSession, Tensor } from "onnxruntime-web/wasm";
-import { CellError, Fault, type Warn } from "./cells";
+import { CellError, Fault } from "./cells";
 import { type Columns, readColumns, tensorOf } from "./columns";
 import { predictionsOf } from "./decoding";
 import type { Description, Input, Reply } from "./description";
 import { messageOf, pause } from "./dom";
 import { decode, pixelsOf } from "./images";
 import { TextTokenizer } from "./texts";
+import { type Warn, warningList } from "./warnings";
 
 const ROWS_AT_ONCE = 512;
 /** A transformer takes much time and memory for each token, and the page cannot answer during a run. */
 const TOKENS_AT_ONCE = 512;
-const MAX_WARNINGS = 10;
 /** The runtime would log each error that it throws. */
 const SILENT = { logSeverityLevel: 4 } as const;
 /** The ONNX file stops at a node whose name says what is wrong with the input. */
@@ -34,11 +34,7 @@ export class Model {
   }
 
   async predict(written: Columns, { hasSemicolons = false, onProgress }: Options = {}): Promise<Reply> {
-    const warnings = new Set<string>();
-    const warn = (warning: string) =>
-      warnings.add(
-        warnings.size < MAX_WARNINGS || warnings.has(warning) ? warning : "There are more warnings.",
-      );
+    const { warn, list } = warningList();
     const columns = readColumns(this.description, written, hasSemicolons, warn);
     const count = columns[0]?.length ?? 0;
     const step = this.rowsAtOnce();
@@ -50,7 +46,7 @@ export class Model {
       }
       predictions.push(...(await this.run(columns, start, Math.min(count, start + step), warn)));
     }
-    return { predictions, warnings: [...warnings] };
+    return { predictions, warnings: list() };
   }
 
   private rowsAtOnce(): number {
@@ -90,7 +86,7 @@ export class Model {
     return feeds.map(([feed, file]) => {
       const tokenizer = this.tokenizers.get(file) as TextTokenizer;
       const warning = `A text in “${name}” is too long. The model reads only its first ${tokenizer.length} tokens.`;
-      return [feed, tokenizer.tensorOf(texts, () => warn(warning))];
+      return [feed, tokenizer.tensorOf(texts, () => warn(name, `cut ${file}`, warning))];
     });
   }
 

@@ -1,5 +1,6 @@
-import { Fault, folded, isMissing, quoted, textReader, type Warn } from "./cells";
+import { Fault, folded, isMissing, quoted, textReader } from "./cells";
 import type { DecimalMark, Input } from "./description";
+import type { Warn } from "./warnings";
 
 const MAX_NUMBER = 3.4028234663852886e38;
 /** So many cells must show the other decimal mark before it is taken for the doubtful ones too. */
@@ -89,7 +90,8 @@ export function numberReader(input: Input, mark: DecimalMark | null, warn: Warn)
     if (value === other) return value;
     if (!mark) throw new Fault(`is ${quoted(text)}, which could be ${value} or ${other}.`);
     const chosen = readings.get(mark) as number;
-    if (!text.includes(mark)) warn(`In “${input.name}”, ${quoted(text)} was read as ${chosen}.`);
+    if (!text.includes(mark))
+      warn(input.name, "mark", `In “${input.name}”, ${quoted(text)} was read as ${chosen}.`);
     return chosen;
   };
   return (cell) => {
@@ -98,6 +100,8 @@ export function numberReader(input: Input, mark: DecimalMark | null, warn: Warn)
     if (Math.abs(value) > MAX_NUMBER) throw new Fault("is too large a number.");
     if (input.bounds && (value < input.bounds[0] || value > input.bounds[1])) {
       warn(
+        input.name,
+        "far",
         `“${input.name}” has ${value}, far from what the model was trained on. The answer may be unreliable.`,
       );
     }

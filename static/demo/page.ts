@@ -146,6 +146,7 @@ export function showPage(root: HTMLElement, model: Model): void {
     (table ?? aimedAt ?? images.find((each) => !each.value()) ?? images[0])?.take(file);
   });
   const promise = hint("This model runs in your browser. Nothing that you enter leaves it.");
-  show(root, name, promise, element("div", { class: "columns" }, form, answer.root, table?.root));
+  const layout = images.length || isAlone ? "columns" : "columns long-form";
+  show(root, name, promise, element("div", { class: layout }, form, answer.root, table?.root));
   update();
 }

@@ -120,8 +120,8 @@ def test_a_hosted_demo_agrees_with_the_server_and_can_reach_nothing(browser, api
         with visit(browser, address) as demo:
             assert check_against_server(demo, api, shipping, NEW)["warnings"] == [
                 "“weight” has 4000, far from what the model was trained on. The answer may be unreliable.",
-                f"Training never saw “Atlantis” in “{MARKUP}”, so that counts as missing.",
-                f"Training never saw “7” in “{MARKUP}”, so that counts as missing.",
+                f"Training never saw “Atlantis” in “{MARKUP}”, so that counts as missing. "
+                "The column has 1 more cell like it.",
             ]
             commas = [parcel(n) | {"weight": f"{n},5"} for n in range(5)] + [parcel(5) | {"weight": "1,250"}]
             check_against_server(demo, api, shipping, commas)

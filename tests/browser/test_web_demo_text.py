@@ -36,7 +36,7 @@ from tests.browser.web_demo import (
     violations,
     visit,
 )
-from tests.support.data import shared_file
+from tests.support.data import linear_model, shared_file
 
 # The library, left to itself, reads each of these otherwise than the server.
 TRAPS = [
@@ -126,6 +126,13 @@ def test_a_tokenizer_that_would_differ_is_refused_by_name():
         assert f"of `note` uses `{name}`" in demo_refusal(recipe_of([TextFeature("note", tokenizer, 8)]))
 
 
+def predicted_file(demo, file):
+    demo.choose_files(demo.button("Choose a CSV file"), file)
+    with demo.page.expect_download() as download:
+        demo.page.get_by_role("link", name="Download").click()
+    return [*csv.DictReader(io.StringIO(download.value.path().read_text("utf-8-sig")))]
+
+
 def test_a_visitor_writes_a_text_and_predicts_a_file_of_them(browser, api, tmp_path):
     dataset = api.dataset(csv_file([review(n) for n in range(80)]))
     inputs = {"tokens": ["body"], "row": ["title", "body", "stars"]}
@@ -141,14 +148,20 @@ def test_a_visitor_writes_a_text_and_predicts_a_file_of_them(browser, api, tmp_p
         rows = [review(90), review(1) | row, review(91) | {"body": "NA"}]
         name, content = csv_file(rows)
         (tmp_path / name).write_bytes(content)
-        demo.choose_files(demo.button("Choose a CSV file"), tmp_path / name)
-        with demo.page.expect_download() as download:
-            demo.page.get_by_role("link", name="Download").click()
-        ours = [*csv.DictReader(io.StringIO(download.value.path().read_text("utf-8-sig")))]
+        ours = predicted_file(demo, tmp_path / name)
         assert ours[1]["body"] == row["body"]
         assert [float(each["probability of p"]) for each in ours] == near(
             [each["probabilities"]["p"] for each in api.predict(ref, rows=rows)["predictions"]]
         )
+
+
+def test_a_file_of_one_text_needs_no_quotes_around_its_commas(browser, api, tmp_path):
+    dataset = api.dataset(csv_file([review(n) for n in range(80)]))
+    job = api.train(api.model(linear_model()), dataset, "y", {"inputs": {"x": ["body"]}}, epochs=1)
+    ref, texts = job["last_checkpoint_id"], ["Well, the king; went", 'The "old" queen']
+    (file := tmp_path / "new.csv").write_text("\n".join(["body", *texts]))
+    with visit(browser, extract(api, ref, tmp_path / "demo").as_uri()) as demo:
+        assert [each["body"] for each in predicted_file(demo, file)] == texts
 
 
 def questions(part):
