@@ -37,11 +37,20 @@ def inexact_part(tokenizer: PretrainedTokenizer) -> str | None:
     found = [step["type"] for step in steps if step["type"] not in _EXACT_STEPS]
     for part in [*splits, *([model] if kind == "BPE" else [])]:
         found += filter(part.get, _INEXACT_OPTIONS)
+    if kind == "BPE" and not _has_every_byte(model, splits):
+        found.append("BPE")  # The libraries merge differently around a character that has no token.
     found += ["single_word" for token in file.get("added_tokens", []) if token.get("single_word")]
     for step in steps:
         specials = step.get("special_tokens", {})
         found += ["special_tokens" for name in specials if specials[name]["tokens"] != [name]]
     return found[0] if found else None
+
+
+def _has_every_byte(model: Step, splits: list[Step]) -> bool:
+    from tokenizers.pre_tokenizers import ByteLevel
+
+    is_byte_level = any(step["type"] == "ByteLevel" for step in splits)
+    return is_byte_level and all(each in model["vocab"] for each in ByteLevel.alphabet())
 
 
 def for_browser(content: bytes) -> dict[str, Any]:

@@ -50,12 +50,13 @@ TRAPS = [
 TEXTS = [*NEW, *TRAPS, "__proto__ constructor $& $1", "the king " * 3000, None, 12]
 
 
-def pretrained(texts, model, splits, normalizer=None):
+def pretrained(texts, model, splits, normalizer=None, alphabet=()):
     tokenizer = tokenizers.Tokenizer(model)
     tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, splits
     special = ["<s>", "<pad>", "</s>", "<unk>"]
     trainer = tokenizer.model.get_trainer()
     trainer.vocab_size, trainer.special_tokens, trainer.show_progress = 400, special, False
+    trainer.initial_alphabet = [*alphabet]
     tokenizer.train_from_iterator(texts, trainer)
     tokenizer.post_processor = tokenizers.processors.RobertaProcessing(("</s>", 2), ("<s>", 0))
     return PretrainedTokenizer.of(tokenizer.to_str(), "<pad>", 1, tokenizer.get_vocab_size(), 64)
@@ -69,7 +70,8 @@ def bert(texts, **options):
 
 
 def byte_level(texts, add_prefix_space=False):
-    return pretrained(texts, tokenizers.models.BPE(), tokenizers.pre_tokenizers.ByteLevel(add_prefix_space))
+    splits = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space)
+    return pretrained(texts, tokenizers.models.BPE(), splits, alphabet=splits.alphabet())
 
 
 def own_features(texts, length):
@@ -120,6 +122,7 @@ def test_a_tokenizer_that_would_differ_is_refused_by_name():
     splits = tokenizers.pre_tokenizers
     others = {
         "Metaspace": pretrained(SEEN[:20], tokenizers.models.BPE(), splits.Metaspace()),
+        "BPE": pretrained(SEEN[:20], tokenizers.models.BPE(), splits.ByteLevel(add_prefix_space=False)),
         "add_prefix_space": byte_level(SEEN[:20], add_prefix_space=True),
     }
     for name, tokenizer in others.items():
@@ -193,3 +196,17 @@ def test_a_model_of_one_text_agrees_with_the_server(browser, api, tmp_path):
     ref = suggested(api, api.dataset(shared_file("banking77-test.csv")), "category", epochs=1)
     with visit(browser, extract(api, ref, tmp_path).as_uri()) as demo:
         check_against_server(demo, api, ref, [{"text": each} for each in [*questions("train")[::50], *TRAPS]])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("family", ["bert", "gpt2"])
+def test_an_imported_transformer_agrees_with_the_server(browser, api, tmp_path, family):
+    from tests.support.transformer_files import save_tiny  # Only this test needs PyTorch.
+
+    save_tiny(folder := tmp_path / "files", family, vocab_size=400)
+    if family == "gpt2":
+        (folder / "tokenizer.json").write_bytes(byte_level(SEEN).source)
+    files = [("file", (each.name, each.read_bytes())) for each in folder.iterdir()]
+    ref = api.create("/models/import", files=files)["checkpoint"]["id"]
+    with visit(browser, extract(api, ref, tmp_path / "demo").as_uri()) as demo:
+        check_against_server(demo, api, ref, [{"text": each} for each in TEXTS[-40:]])
