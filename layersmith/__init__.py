@@ -35,10 +35,12 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    """Loads the estimators when they are first named, as importing scikit-learn takes a second."""
-    if name not in ("Classifier", "Regressor"):
-        raise AttributeError(f"module 'layersmith' has no attribute '{name}'")
-    from layersmith import estimators
+if not TYPE_CHECKING:  # A type checker should still find a misspelt name.
 
-    return getattr(estimators, name)
+    def __getattr__(name: str) -> Any:
+        """Loads the estimators when they are first named, as importing scikit-learn takes a second."""
+        if name not in ("Classifier", "Regressor"):
+            raise AttributeError(f"module 'layersmith' has no attribute '{name}'")
+        from layersmith import estimators
+
+        return getattr(estimators, name)

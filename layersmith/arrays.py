@@ -32,6 +32,12 @@ def as_array(values: Any) -> NDArray[Any]:
     return array
 
 
+def as_labels(values: Any) -> NDArray[Any]:
+    """Returns a target's values with booleans as words, which the server would read as 0 and 1."""
+    array = as_array(values)
+    return np.where(array, "true", "false") if array.dtype == bool and array.ndim == 1 else array
+
+
 def as_images(data: Any) -> Any:
     """Returns arrays of bytes, with any channels last, as a list of images. Other data stays as it is."""
     from PIL import Image

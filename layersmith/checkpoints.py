@@ -2,20 +2,23 @@
 
 import io
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
 
+from layersmith.classes import Codes, padded_codes, restore_labels, with_codes
 from layersmith.connection import Json, file_name, save
-from layersmith.datasets import stored_dataset, upload
+from layersmith.datasets import import_options, stored_dataset, upload
 from layersmith.errors import LayersmithError, warn
-from layersmith.inputs import is_one_row, requests_for
+from layersmith.inputs import Request, as_input, is_one_row, media_columns, requests_for
 from layersmith.progress import showing
 from layersmith.resources import UNFINISHED, Resource, polls
 from layersmith.scores import scores_html
+from layersmith.targets import with_answers
 from layersmith.uploads import upload_of
-from layersmith.values import is_frame
+from layersmith.values import as_pandas, is_frame
 
 if TYPE_CHECKING:
     import numpy as np
@@ -82,6 +85,10 @@ class Checkpoint(Resource):
         """Returns the columns that a row needs, and what is predicted."""
         return dict(self._connection.get(f"{self._path}/signature"))
 
+    @cached_property
+    def _codes(self) -> Codes:
+        return padded_codes(self.signature)
+
     def refresh(self) -> Self:
         vars(self).pop("signature", None)  # It has the threshold, which can be changed.
         return super().refresh()
@@ -95,18 +102,36 @@ class Checkpoint(Resource):
 
         `options` are the route's, such as `threshold`.
         """
-        if is_frame(data):
+        if is_frame(data := as_input(data, self.signature)):
             from layersmith.frame_predictions import predict_frame
 
             return predict_frame(self, data, options)
+        predictions = self._predictions(data, options)
+        restore_labels(predictions, self.signature)
+        return predictions[0] if is_one_row(data) else predictions
+
+    def _predictions(self, data: Any, options: Json) -> list[Json]:
+        """Returns the predictions as the server writes them, in which every class is a string."""
         predictions = []
-        for files, fields in requests_for(data, self.signature, self._connection):
+        for files, fields in self._requests(data):
             reply = self._connection.request("POST", f"{self._path}/predict", fields | options, files=files)
             warn(reply["warnings"])
             for name, prediction in zip(reply.get("files") or (), reply["predictions"], strict=False):
                 prediction["file"] = name
             predictions += reply["predictions"]
-        return predictions[0] if is_one_row(data) else predictions
+        return predictions
+
+    def _requests(self, data: Any) -> Iterator[Request]:
+        data = self._as_trained([data] if is_one_row(data) else data)
+        return requests_for(data, self.signature, self._connection)
+
+    def _as_trained(self, data: Any) -> Any:
+        """Returns data whose numbers are the model's codes, and whose strings the files that it reads."""
+        if is_frame(data) and (media := media_columns(self.signature)):
+            from layersmith.frames import with_paths
+
+            data = with_paths(data, media)
+        return with_codes(data, self._codes)
 
     def predict_file(self, data: Any, out: PathLike, **options: Any) -> Path:
         """Saves a table with its predictions added, in its own format, or a CSV for images or sounds."""
@@ -122,8 +147,8 @@ class Checkpoint(Resource):
         """Returns a vector for each row: what the head reads, or the output of `layer`."""
         import numpy as np
 
-        parts = []
-        for files, fields in requests_for(data, self.signature, self._connection):
+        data, parts = as_input(data, self.signature), []
+        for files, fields in self._requests(data):
             fields |= options | {"layer": layer, "format": "npy"}
             with self._connection.stream("POST", f"{self._path}/embed", fields, files=files) as reply:
                 parts.append(np.load(io.BytesIO(reply.read())))
@@ -136,13 +161,15 @@ class Checkpoint(Resource):
         warn(reply["warnings"])
         return str(reply["text"])
 
-    def evaluate(self, data: Any = None, **options: Any) -> Evaluation:
+    def evaluate(self, data: Any = None, target: Any = None, **options: Any) -> Evaluation:
         """Scores it on rows that it never learnt from: those of `data`, or else of its own dataset.
 
-        `options` are `split`, `threshold` and `batch_size`.
+        `target` holds the true values, if `data` does not. `options` are `split`, `threshold`, `batch_size`
+        and those of an import.
         """
-        body = {"checkpoint_id": self.id, "dataset_id": self._dataset_id(data), **options}
-        evaluation = Evaluation(self._connection, self._connection.post("/evaluations", body))
+        with self._scoring(data, target, options) as body:
+            reply = self._connection.post("/evaluations", body | {"checkpoint_id": self.id})
+        evaluation = Evaluation(self._connection, reply)
         with showing(self._connection) as view:
             for _ in evaluation._while(*UNFINISHED):
                 view.update("Evaluating", evaluation.json["progress"])
@@ -151,13 +178,14 @@ class Checkpoint(Resource):
         warn(evaluation.warnings)
         return evaluation
 
-    def quantize(self, data: Any = None, **options: Any) -> Json:
+    def quantize(self, data: Any = None, target: Any = None, **options: Any) -> Json:
         """Makes the int8 variant, and returns its size, speed and scores beside the original's.
 
         It is scored as by `evaluate`. Then `download(path, "onnx-int8")` saves it.
         """
         route = f"{self._path}/int8"
-        variant = self._connection.post(route, {"dataset_id": self._dataset_id(data), **options})
+        with self._scoring(data, target, options) as body:
+            variant = self._connection.post(route, body)
         with showing(self._connection) as view:
             for _ in polls():
                 if variant["status"] not in UNFINISHED:
@@ -189,12 +217,29 @@ class Checkpoint(Resource):
                 )
             return save(reply, path)
 
-    def _dataset_id(self, data: Any) -> int:
-        if data is not None:
-            return (stored_dataset(self._connection, data) or upload(self._connection, data, {})).id
-        if self.signature["dataset_id"] is None:
-            raise LayersmithError("This checkpoint was not trained here, so give the data to score it on.")
-        return int(self.signature["dataset_id"])
+    @contextmanager
+    def _scoring(self, data: Any, target: Any, options: Json) -> Iterator[Json]:
+        """Yields the fields of a request to score it. A refusal deletes what was stored for it."""
+        if data is None:
+            if self.signature["dataset_id"] is None:
+                raise LayersmithError(
+                    "This checkpoint was not trained here, so give the data to score it on."
+                )
+            yield {"dataset_id": self.signature["dataset_id"], **options}
+            return
+        reading = import_options(options, data)
+        data = as_pandas(data) if target is None else with_answers(data, target, self.signature)
+        stored = stored_dataset(self._connection, data)
+        # A DataFrame's strings are read as in training, whatever its import says of them.
+        tells = not is_frame(data)
+        dataset = stored or upload(self._connection, self._as_trained(data), reading, tells=tells)
+        try:
+            yield {"dataset_id": dataset.id, **options}
+        except LayersmithError as refusal:
+            if refusal.status and not stored:
+                with suppress(LayersmithError):
+                    dataset.delete()
+            raise
 
     def _repr_html_(self) -> str:
         title = f"Checkpoint {self.name or self.id}"

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from email.message import Message
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol, Self
 from urllib.parse import unquote
 
 import httpx
@@ -48,6 +48,16 @@ class Connection:
     def close(self) -> None:
         self._http.close()
         self._server.close()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        """Refuses, since an id would mean something else in another data folder."""
+        raise TypeError(
+            "What is stored on a server cannot be pickled. Name a checkpoint and open it later with "
+            "`bench.checkpoints[name]`, or `download` it. Another process can open anything by its id."
+        )
 
     def separate_client(self) -> httpx.Client:
         """Returns a client of the API that shares no lock with this one, and does not wait for a restart."""

@@ -171,7 +171,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         step = min(_ROWS_AT_ONCE, _VALUES_AT_ONCE // len(self._labels))
         for start in range(0, max(map(len, inputs.values())), step):
             with _written({name: values[start : start + step] for name, values in inputs.items()}) as path:
-                predictions = self.checkpoint_.predict(path)
+                predictions = self.checkpoint_._predictions(path, {})
             yield np.array([[each["probabilities"][label] for label in self._labels] for each in predictions])
 
 

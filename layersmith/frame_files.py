@@ -1,5 +1,6 @@
 """Packs the images and sounds that a DataFrame's cells hold into a zip, and names them for its table."""
 
+import mimetypes
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,7 +9,7 @@ from zipfile import ZipFile
 
 import pandas as pd
 
-from layersmith.values import file_content, is_a
+from layersmith.values import file_content, is_a, is_on_disk
 
 _SOUND_STARTS = {b"RIFF": ".wav", b"fLaC": ".flac", b"OggS": ".ogg", b"ID3": ".mp3", b"FORM": ".aiff"}
 
@@ -17,8 +18,19 @@ def holds_files(column: pd.Series) -> bool:
     """Returns whether a column's first value is a `Path`, a PIL image or a file's bytes."""
     if column.dtype != object:
         return False
-    first = next((cell for cell in column if not _is_missing(cell)), None)
+    first = first_value(column)
     return isinstance(first, bytes | os.PathLike) or is_a(first, "PIL.Image", "Image")
+
+
+def names_media(column: pd.Series) -> bool:
+    """Returns whether a column's first value is a string that is the path of an image or a sound."""
+    first = first_value(column) if column.dtype.kind == "O" else None
+    kind = mimetypes.guess_type(first)[0] if isinstance(first, str) and is_on_disk(first) else None
+    return (kind or "").startswith(("image/", "audio/"))
+
+
+def first_value(column: pd.Series) -> Any:
+    return next((cell for cell in column if not _is_missing(cell)), None)
 
 
 def pack_files(columns: Mapping[str, pd.Series], path: Path) -> dict[str, pd.Series]:

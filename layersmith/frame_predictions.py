@@ -1,6 +1,5 @@
 """Predicts a DataFrame, and gives the predictions as one."""
 
-from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import take
 
+from layersmith.classes import CLASS_TYPES
 from layersmith.connection import Json
 from layersmith.frame_columns import is_zoned
 from layersmith.frames import find_column, named_columns, write_frame
@@ -17,11 +17,6 @@ from layersmith.parquet import read_columns
 if TYPE_CHECKING:
     from layersmith.checkpoints import Checkpoint
 
-_CLASS_TYPES: dict[str, Callable[[str], Any]] = {
-    "integer": int,
-    "float": float,
-    "boolean": lambda label: label.casefold() == "true",
-}
 _FORECAST_TITLES = {"value": "predicted", "low": "low", "high": "high"}
 # These give more than a table has room for.
 _NOT_TABULATED = ("segmentation",)
@@ -35,9 +30,8 @@ def predict_frame(checkpoint: "Checkpoint", frame: pd.DataFrame, options: Json) 
         titles = [f"predicted {name}" for target in targets for name in target["columns"]]
         return pd.DataFrame(index=frame.index, columns=titles)
     names = [cell["column"] for cell in cells]
-    media = [cell["column"] for cell in cells if cell["type"] in ("image", "audio")]
     with TemporaryDirectory(prefix="layersmith-") as folder:
-        files = write_frame(frame, Path(folder, "table.parquet"), names or None, media)
+        files = write_frame(checkpoint._as_trained(frame), Path(folder, "table.parquet"), names or None)
         if signature["window"] is not None:
             return _forecasts(checkpoint.predict(files, **options), signature, named_columns(frame, names))
         if any(target["task"] in _NOT_TABULATED for target in targets):
@@ -49,7 +43,7 @@ def predict_frame(checkpoint: "Checkpoint", frame: pd.DataFrame, options: Json) 
         places = pd.Index(lines).get_indexer(range(1, len(frame) + 1))
         added = {title: take(values, places, allow_fill=True) for title, values in added.items()}
     for target in targets:
-        if target["task"] == "classification" and (convert := _CLASS_TYPES.get(target["class_type"])):
+        if target["task"] == "classification" and (convert := CLASS_TYPES.get(target["class_type"])):
             head = f"{target['output']}: " if signature["has_heads"] else ""
             title = f"{head}predicted {target['columns'][0]}"
             codes, labels = pd.factorize(added[title])

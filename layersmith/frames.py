@@ -4,26 +4,22 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from layersmith.frame_columns import is_zoned, storable
-from layersmith.frame_files import holds_files, pack_files
+from layersmith.frame_files import first_value, holds_files, names_media, pack_files
 from layersmith.parquet import write_columns
 from layersmith.values import column_name
 
 
-def write_frame(
-    frame: pd.DataFrame, path: Path, columns: Iterable[str] | None = None, media: Iterable[str] = ()
-) -> list[Path]:
-    """Writes a DataFrame, or only its `columns`, as Parquet. Returns that file, and a zip of any others.
-
-    The strings in the columns of `media` are paths.
-    """
+def write_frame(frame: pd.DataFrame, path: Path, columns: Iterable[str] | None = None) -> list[Path]:
+    """Writes a DataFrame, or only its `columns`, as Parquet. Returns that file, and a zip of any others."""
     chosen = named_columns(frame, columns)
     if not len(frame):
         raise ValueError("The DataFrame has no rows.")
-    paths, named = [path], {find_column(name, chosen) for name in media}
-    if files := {name: each for name, each in chosen.items() if name in named or holds_files(each)}:
+    paths = [path]
+    if files := {name: each for name, each in chosen.items() if holds_files(each)}:
         paths.append(path.with_suffix(".zip"))
         chosen |= pack_files(files, paths[-1])
     write_columns({name: storable(name, column) for name, column in chosen.items()}, path)
@@ -37,6 +33,31 @@ def column_types(frame: pd.DataFrame) -> dict[str, str]:
         for name, column in named_columns(frame).items()
         if isinstance(column.dtype, pd.CategoricalDtype) or is_zoned(column)
     }
+
+
+def holds_label_lists(frame: pd.DataFrame, name: str) -> bool:
+    columns = named_columns(frame)
+    return name in columns and isinstance(
+        first_value(columns[name]), list | tuple | set | frozenset | np.ndarray
+    )
+
+
+def notes_on_paths(frame: pd.DataFrame) -> list[str]:
+    """Returns a note for each column whose strings name images or sounds, and would be read as words."""
+    return [
+        f"`{name}` holds the paths of files as strings, so only their names are read. "
+        f"To read the files, convert it with `.map(pathlib.Path)`."
+        for name, column in named_columns(frame).items()
+        if names_media(column)
+    ]
+
+
+def with_paths(frame: pd.DataFrame, media: Collection[str]) -> pd.DataFrame:
+    """Returns the DataFrame with the strings in the columns of `media` as paths."""
+    frame = frame.copy(deep=False)
+    for label in (label for label in frame.columns if find_column(column_name(label), media)):
+        frame[label] = [Path(cell) if isinstance(cell, str) else cell for cell in frame[label]]
+    return frame
 
 
 def holds_strings(frame: pd.DataFrame, name: str) -> bool:

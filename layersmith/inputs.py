@@ -7,12 +7,29 @@ from typing import Any
 from layersmith.connection import Connection, Json
 from layersmith.errors import LayersmithError
 from layersmith.uploads import are_paths, are_rows, upload_of
-from layersmith.values import is_a, is_frame, is_path, plain
+from layersmith.values import as_pandas, is_a, is_frame, is_on_disk, is_path, plain
 
 # These are under the server's limits for one request.
 _ROWS_AT_ONCE, _JSON_BYTES_AT_ONCE, _FILES_AT_ONCE = 20_000, 1 << 22, 500
 
 Request = tuple[list[Path], Json]
+
+
+def as_input(data: Any, signature: Json) -> Any:
+    """Returns a table or a forecast's Series as a DataFrame, a row as a dict, and a generator as a list."""
+    data = list(data) if isinstance(data, Iterator) else as_pandas(data)
+    cells = signature["inputs"] or []
+    if is_a(data, "pandas", "Series") and any(cell["column"] in data.index for cell in cells):
+        return data.to_dict()
+    if is_a(data, "pandas", "Series") and signature["window"] is not None:
+        return data.to_frame(signature["targets"][0]["columns"][0])
+    if isinstance(data, str) and [cell["type"] for cell in cells] == ["text"] and not is_on_disk(data):
+        raise FileNotFoundError(f"There is no file `{data[:80]}`. A text to predict goes in a list.")
+    return data
+
+
+def media_columns(signature: Json) -> list[str]:
+    return [cell["column"] for cell in signature["inputs"] or () if cell["type"] in ("image", "audio")]
 
 
 def is_one_row(data: Any) -> bool:
@@ -26,7 +43,7 @@ def requests_for(data: Any, signature: Json, connection: Connection) -> Iterator
     """Yields the files and the fields of each request. Files last until the next is asked for."""
     cells = signature["inputs"] or []
     lone = cells[0] if len(cells) == 1 else {}
-    data = [data] if is_one_row(data) else data.tolist() if is_a(data, "pandas", "Series") else data
+    data = data.tolist() if is_a(data, "pandas", "Series") else data
     if lone.get("type") == "image":
         from layersmith.arrays import as_images
 
@@ -80,8 +97,12 @@ def _array_columns(data: Any, signature: Json, connection: Connection) -> Mappin
     array, cells = as_array(data), signature["inputs"] or []
     if len(cells) == 1 and (array.ndim != 2 or cells[0]["shape"]):
         return {cells[0]["column"]: array}
-    columns = columns_of(array, "x")
-    if not all(cell["column"].removeprefix("x").isdigit() for cell in cells):
+    # A DataFrame that was made of a matrix has the columns 0, 1 and so on.
+    stem = "" if all(cell["column"].isdigit() for cell in cells) else "x"
+    columns = columns_of(array, stem)
+    if not all(cell["column"].removeprefix(stem).isdigit() for cell in cells) or (
+        not stem and _training_width(signature, stem, connection) is None
+    ):
         raise ValueError(
             "This model reads columns by name, which an array lacks. Give a DataFrame or a list of rows, "
             f"with {', '.join(cell['column'] for cell in cells[:10])}{' and more' if cells[10:] else ''}."
@@ -90,12 +111,12 @@ def _array_columns(data: Any, signature: Json, connection: Connection) -> Mappin
         raise ValueError(
             f"This model takes a matrix with a row for each sample, but the shape is {array.shape}."
         )
-    if (width := _training_width(signature, connection)) not in (None, len(columns)):
+    if (width := _training_width(signature, stem, connection)) not in (None, len(columns)):
         raise ValueError(f"This model was trained on {width} columns, but the array has {len(columns)}.")
     return columns
 
 
-def _training_width(signature: Json, connection: Connection) -> int | None:
+def _training_width(signature: Json, stem: str, connection: Connection) -> int | None:
     """Returns the width of the training matrix, of which the model may read only a part."""
     try:
         columns = connection.get(f"/datasets/{signature['dataset_id'] or 0}")["columns"]
@@ -103,5 +124,6 @@ def _training_width(signature: Json, connection: Connection) -> int | None:
         if refusal.status != 404:
             raise
         return None
-    names = {each["name"] for each in columns if each["name"].removeprefix("x").isdigit()}
-    return len(names) if "x0" in names else None
+    names = {each["name"] for each in columns if each["name"].removeprefix(stem).isdigit()}
+    names -= {name for target in signature["targets"] for name in target["columns"]}
+    return len(names) if f"{stem}0" in names else None

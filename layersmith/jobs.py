@@ -64,6 +64,7 @@ class Job(_Training):
     _ROUTE, _PAGE_ROUTE = "/jobs", "/runs"
     _SHOWN = ("model_name", "status", "epoch")
 
+    model_name: str
     epoch: int
     epochs: int
     warnings: list[str]

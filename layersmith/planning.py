@@ -1,21 +1,21 @@
 """Turns the arguments of `fit` into a job as the server takes it, with its dataset and its model."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from layersmith.checkpoints import Checkpoint
 from layersmith.connection import Connection, Json
-from layersmith.datasets import Dataset, stored_dataset, upload
+from layersmith.datasets import Dataset, import_options, stored_dataset, upload
 from layersmith.errors import LayersmithError
 from layersmith.models import Model, create_model, find_model
 from layersmith.progress import View, showing
 from layersmith.resources import Resource, polls
-from layersmith.uploads import are_paths, are_rows
-from layersmith.values import is_a, is_frame
+from layersmith.targets import with_target
+from layersmith.values import is_frame
 
 _CHOICES = ("effort", "backbone", "tuning", "include")
+_LISTS = ("exclude", "include")
 # A suggestion must know these keys of a job's `data`. It has no use for the others.
 _PROBLEM = (
     "target",
@@ -39,9 +39,12 @@ def planned_job(
 ) -> Iterator[Json]:
     """Yields a job to submit. If anything is refused, what was stored only for this job is deleted."""
     settings = dict(settings)
-    source, target = _with_target(source, target)
+    source, target = with_target(source, target)
+    options = import_options(settings, source)
+    settings |= {key: [settings[key]] for key in _LISTS if isinstance(settings.get(key), str)}
     data = {"target": target, **settings.pop("data", {})} | _taken(settings, _DATA)
     data = {key: value for key, value in data.items() if value is not None}
+    data = _implied_task(source, data.get("target")) | data
     choices = {key: value for key, value in _taken(settings, _CHOICES).items() if value is not None}
     if isinstance(start := settings.get("init_from"), Checkpoint | int | str):
         settings["init_from"] = {"checkpoint": start.id if isinstance(start, Checkpoint) else start}
@@ -53,7 +56,8 @@ def planned_job(
     made: list[Resource] = []
     try:
         if not (dataset := stored_dataset(connection, source)):
-            made.append(dataset := upload(connection, source, _time_as_date(source, data.get("time"))))
+            options["types"] = _time_as_date(source, data.get("time")) | (options.get("types") or {})
+            made.append(dataset := upload(connection, source, options))
         job: Json = {"data": {}}
         with showing(connection) as view:
             if network is None:
@@ -75,12 +79,21 @@ def planned_job(
 
 
 def _time_as_date(source: Any, time: str | None) -> Json:
-    """Returns the import option that reads the time as dates, if it is a DataFrame's column of strings."""
+    """Returns the `types` that read the time as dates, if it is a DataFrame's column of strings."""
     if not (time and is_frame(source)):
         return {}
     from layersmith.frames import holds_strings
 
-    return {"types": {time: "date"}} if holds_strings(source, time) else {}
+    return {time: "date"} if holds_strings(source, time) else {}
+
+
+def _implied_task(source: Any, target: Any) -> Json:
+    """Returns the task of a target that holds lists. The server would take each list for one class."""
+    if not (isinstance(target, str) and is_frame(source)):
+        return {}
+    from layersmith.frames import holds_label_lists
+
+    return {"task": "multilabel"} if holds_label_lists(source, target) else {}
 
 
 def _taken(settings: Json, keys: tuple[str, ...]) -> Json:
@@ -93,59 +106,6 @@ def _merged(suggested: Json, settings: Json) -> Json:
     if isinstance(optimizer, Mapping) and "type" not in optimizer:
         job["optimizer"] = suggested.get("optimizer", {}) | dict(optimizer)
     return job
-
-
-def _with_target(source: Any, target: Any) -> tuple[Any, Any]:
-    """Returns the data and the names of its targets, where those came as values, as in `fit(X, y)`."""
-    if isinstance(source, tuple) and len(source) == 2 and target is None and not are_paths(source):
-        source, target = source
-    is_named = (
-        is_frame(source)
-        or isinstance(source, Dataset | int | Mapping)
-        or are_paths(source)
-        or are_rows(source)
-    )
-    are_names = (
-        isinstance(target, list | tuple) and is_named and all(isinstance(each, str) for each in target)
-    )
-    if is_frame(source) and are_names and len(target) == len(source):
-        are_names = set(target) <= set(source.columns)
-    if target is None or isinstance(target, str) or are_names:
-        return source, target
-    if is_frame(source):
-        return _frame_with_target(source, target)
-    if is_named:
-        raise TypeError(f"With this data, `target` is a column's name, but it is a {type(target).__name__}.")
-    from layersmith.arrays import columns_of
-
-    targets = columns_of(target, "y")
-    return columns_of(source, "x") | targets, _one_or_all(targets)
-
-
-def _frame_with_target(frame: Any, target: Any) -> tuple[Any, Any]:
-    """Adds the values by position, as scikit-learn pairs them. Named ones replace the column of that name."""
-    from layersmith.arrays import columns_of
-
-    if len(target) != len(frame):
-        raise ValueError(f"The DataFrame has {len(frame):,} rows, but `target` has {len(target):,} values.")
-    stem = "y"
-    while any(re.fullmatch(rf"{stem}\d*", str(name).strip().lower()) for name in frame.columns):
-        stem = f"target_{stem}"
-    if is_a(target, "pandas", "Series"):
-        target = target.to_frame(target.name if isinstance(target.name, str) else stem)
-    named = (
-        {name: each.array for name, each in target.items()} if is_frame(target) else columns_of(target, stem)
-    )
-    targets = {name if isinstance(name, str) else f"{stem}{name}": each for name, each in named.items()}
-    frame = frame.copy(deep=False)
-    for name, values in targets.items():
-        frame[name] = values
-    return frame, _one_or_all(targets)
-
-
-def _one_or_all(names: Iterable[str]) -> str | list[str]:
-    first, *others = names
-    return [first, *others] if others else first
 
 
 def _suggested(

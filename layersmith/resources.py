@@ -124,6 +124,10 @@ class Collection(Generic[Stored]):
     def named(self, name: str) -> Stored | None:
         return next((each for each in self() if each.json.get("name") == name), None)
 
+    def __contains__(self, key: object) -> bool:
+        """Returns whether this is a stored one, or the id or the name of one."""
+        return key is not None and any(key in (each, each.id, each.json.get("name")) for each in self())
+
     def __iter__(self) -> Iterator[Stored]:
         return iter(self())
 

@@ -15,7 +15,7 @@ def score_line(name: str, value: float, interval: list[float] | None, baseline: 
     if interval:
         line += f" (95%: {_range(interval)})"
     if baseline and name in baseline["metrics"]:
-        line += f", against {number(baseline['metrics'][name])} for {baseline['name']}"
+        line += f", against {_naive(baseline['metrics'][name], value)} for {baseline['name']}"
     return line
 
 
@@ -39,7 +39,7 @@ def scores_html(
     for name, value in metrics.items():
         rows.append([name, number(value), _range(intervals[name]) if name in intervals else ""])
         if baseline:
-            rows[-1].append(number(baseline["metrics"][name]) if name in baseline["metrics"] else "")
+            rows[-1].append(_naive(baseline["metrics"][name], value) if name in baseline["metrics"] else "")
     head, *body = (
         "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
         for row, tag in zip(rows, ["th"] + ["td"] * len(metrics), strict=True)
@@ -47,6 +47,11 @@ def scores_html(
     return block_html(
         f"{link_html(title, url)}<table><thead>{head}</thead><tbody>{''.join(body)}</tbody></table>"
     )
+
+
+def _naive(baseline: float, score: float) -> str:
+    """Returns a baseline's score without the rounding error that shows where it is 0, as the mean's R² is."""
+    return number(0 if abs(baseline) < 1e-12 * min(abs(score), 1) else baseline)
 
 
 def _range(interval: list[float]) -> str:

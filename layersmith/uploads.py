@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from layersmith.values import is_frame, is_path, plain
+from layersmith.values import as_pandas, is_frame, is_path, plain
 
 
 class Upload(NamedTuple):
@@ -22,7 +22,7 @@ class Upload(NamedTuple):
 def upload_of(data: Any) -> Iterator[Upload]:
     """Yields the files of a DataFrame, a dict of them by split, paths, folders, rows or arrays."""
     with TemporaryDirectory(prefix="layersmith-") as scratch:
-        yield _written(data, Path(scratch))
+        yield _written(as_pandas(data), Path(scratch))
 
 
 def are_paths(data: Any) -> bool:
@@ -41,6 +41,8 @@ def _written(data: Any, scratch: Path) -> Upload:
         )
     if is_frame(data):
         return _frames({"table": data}, scratch)
+    if isinstance(data, Mapping):
+        data = {name: as_pandas(each) for name, each in data.items()}
     if isinstance(data, Mapping) and data and all(map(is_frame, data.values())):
         if unknown := data.keys() - {"train", "validation", "test"}:
             raise ValueError(
@@ -71,7 +73,7 @@ def _as_file(path: Path, scratch: Path) -> Path:
     if path.is_file():
         return path
     if not path.is_dir():
-        raise FileNotFoundError(f"There is no file or folder `{path}`. A text to predict goes in a list.")
+        raise FileNotFoundError(f"There is no file or folder `{path}`.")
     scratch.mkdir()
     packed = scratch / f"{path.resolve().name}.zip"
     with zipfile.ZipFile(packed, "w", strict_timestamps=False) as archive:

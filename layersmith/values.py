@@ -24,8 +24,21 @@ def is_frame(value: object) -> bool:
     return is_a(value, "pandas", "DataFrame")
 
 
+def as_pandas(value: Any) -> Any:
+    """Returns another library's table or column, such as one of Polars, as pandas has it."""
+    return value.to_pandas() if hasattr(type(value), "to_pandas") else value
+
+
 def is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
+
+
+def is_on_disk(text: str) -> bool:
+    """Returns whether a string is the path of something, and not a text."""
+    try:
+        return bool(text) and Path(text).expanduser().exists()
+    except (OSError, RuntimeError):  # It is too long for a path, or begins with a tilde and no user's name.
+        return False
 
 
 def column_name(label: Any) -> str:

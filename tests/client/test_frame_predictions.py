@@ -43,10 +43,11 @@ def test_predictions_have_the_index_and_the_types_of_the_targets(bench):
     for name, values in targets.items():
         labels = found[f"{name}: predicted {name}"]
         assert labels.dtype == training[name].dtype
-        classes = {str(value).lower().removesuffix(".0"): value for value in values}
-        assert labels.tolist() == [classes[row[name]["label"]] for row in rows]
-        for label in classes:
-            shares = [row[name]["probabilities"][label] for row in rows]
+        assert labels.tolist() == [row[name]["label"] for row in rows]
+        assert sorted(map(repr, rows[0][name]["probabilities"])) == sorted(map(repr, values))
+        for value in values:
+            label = str(value).lower().removesuffix(".0")
+            shares = [row[name]["probabilities"][value] for row in rows]
             np.testing.assert_allclose(found[f"{name}: probability of {label}"], shares, atol=1e-6)
     assert model.predict(new[:0]).empty
     skipped = model.predict(new[:3], skip_lines="2")["count: predicted count"]
@@ -90,5 +91,5 @@ def test_cells_may_be_images_or_their_paths(bench, tmp_path):
     )
     images[3].save(path := tmp_path / "dark.png")
     found = model.predict(pd.DataFrame({"photo": [images[30], str(path), path.read_bytes()]}))
-    expected = [each["probabilities"]["true"] for each in model.predict([images[30], images[3], images[3]])]
+    expected = [each["probabilities"][True] for each in model.predict([images[30], images[3], images[3]])]
     np.testing.assert_allclose(found["probability of true"], expected, atol=1e-6)
