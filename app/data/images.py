@@ -32,7 +32,8 @@ def open_image(content: bytes, where: str, min_side: int | None = None) -> Image
         image = open_undecoded(content)
         if min_side:
             image.draft(None, (min_side, min_side))
-        return ImageOps.exif_transpose(image)
+        ImageOps.exif_transpose(image, in_place=True)  # Otherwise it copies an upright image too.
+        return image
 
 
 def open_undecoded(content: bytes, max_pixels: int | None = None) -> Image.Image:
@@ -129,7 +130,9 @@ def to_grey_or_rgb(image: Image.Image, channels: int) -> Image.Image:
             return Image.fromarray(np.nan_to_num(np.asarray(image, np.float32)) * np.float32(255 / white))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return (image.convert("RGB") if image.mode == "LAB" else image).convert("L" if channels == 1 else "RGB")
+    if image.mode == (mode := "L" if channels == 1 else "RGB"):
+        return image
+    return (image.convert("RGB") if image.mode == "LAB" else image).convert(mode)
 
 
 def for_display(image: Image.Image) -> Image.Image:

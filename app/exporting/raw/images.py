@@ -105,8 +105,8 @@ def _converted(g: RawGraph, planes: str, channels: int) -> str:
 
 
 def _reduction(g: RawGraph, feature: ImageFeature, short_side: str) -> str | None:
-    """Returns how many times smaller the server decodes a JPEG, or None if it decodes all of them whole."""
-    if (least := feature.min_decoded_side) is None:
+    """Returns how many times smaller the server makes an image before resizing, if it ever does."""
+    if (least := feature.min_reduced_side) is None:
         return None
     fits = g.op("GreaterOrEqual", short_side, [least * each for each in JPEG_REDUCTIONS])
     return g.op("ReduceMax", g.op("Where", fits, [*JPEG_REDUCTIONS], [1]), keepdims=0)

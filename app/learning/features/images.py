@@ -34,7 +34,8 @@ JPEG_REDUCTIONS = (1, 2, 4, 8)
 """A JPEG can be decoded so many times smaller, which gives nearly the means of its blocks of pixels."""
 
 _SAMPLED_IMAGES = 256
-_FIRST_RELEASE_MARGIN = 3
+_FULL_QUALITY_MARGIN = 3  # An image that is reduced to so many times the size needed resizes as if whole.
+_MIN_REDUCED_SIDE = 512  # Smaller images resize quickly, and so give the very pixels of other libraries.
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,11 @@ class ImageFeature(BaseFeature):
     """Applies to levels that run from 0 to 1."""
     channels_last: bool = False
     """Tells whether the network takes height × width × channels, as those from TensorFlow do."""
-    decoding_margin: int | None = _FIRST_RELEASE_MARGIN
+    decoding_margin: int | None = _FULL_QUALITY_MARGIN
     """A JPEG is decoded at the least size that its format allows and that is this many times the model's.
 
-    With 1, other formats are reduced alike. With None, all are decoded whole, so only their pixels count.
+    With 1, other formats are reduced alike. With None, all are decoded whole, so only their pixels count, and
+    large ones are then reduced.
     """
     kind: Literal["image"] = "image"
     rounds_down: bool = False
@@ -73,7 +75,7 @@ class ImageFeature(BaseFeature):
         check_channels(self.scaling, 1, self.channels)
         if self.channels not in (1, 3) or not all(0 < side <= MAX_SIDE for side in self._sides):
             raise ValueError("the image's size is out of range")
-        if self.decoding_margin not in (None, 1, _FIRST_RELEASE_MARGIN):
+        if self.decoding_margin not in (None, 1, _FULL_QUALITY_MARGIN):
             raise ValueError("the margin for decoding is out of range")
 
     def is_large(self, column: Column) -> bool:
@@ -147,9 +149,14 @@ class ImageFeature(BaseFeature):
         return [{"base64": as_png(image_at(column, row))} for row in range(len(values))]
 
     @property
-    def min_decoded_side(self) -> int | None:
+    def min_reduced_side(self) -> int | None:
         """Returns the side down to which an image may be reduced before it is resized, if it may be."""
-        return self.decoding_margin * max(self._sides) if self.resize and self.decoding_margin else None
+        if not self.resize:
+            return None
+        if self.decoding_margin:
+            return self.decoding_margin * max(self._sides)
+        least = max(_FULL_QUALITY_MARGIN * max(self._sides), _MIN_REDUCED_SIDE)
+        return None if self.interpolation == "nearest" else least
 
     @property
     def _sides(self) -> tuple[int, ...]:
@@ -196,9 +203,9 @@ class ImageFeature(BaseFeature):
 
     def _opened(self, column: Column, row: int) -> Image.Image:
         """Returns an image with the model's channels, reduced as `decoding_margin` says."""
-        least = self.min_decoded_side
-        image = to_grey_or_rgb(image_at(column, row, least), self.channels)
-        if not least or self.decoding_margin != 1 or is_jpeg(column, row):
+        least, margin = self.min_reduced_side, self.decoding_margin
+        image = to_grey_or_rgb(image_at(column, row, least if margin else None), self.channels)
+        if not least or margin == _FULL_QUALITY_MARGIN or (margin and is_jpeg(column, row)):
             return image
         return image.reduce(max(each for each in JPEG_REDUCTIONS if each <= max(1, min(image.size) // least)))
 

@@ -71,6 +71,12 @@ def test_the_model_of_a_large_set_reduces_images_first():
     check(replace(FEATURE, decoding_margin=1), (pixels(*size) for size in SIZES))
 
 
+def test_the_model_of_a_small_set_reduces_a_large_jpeg_as_the_server_does():
+    content = saved(Image.fromarray(pixels(1027, 1101)), "JPEG")
+    decoded = np.asarray(Image.open(io.BytesIO(content)))
+    np.testing.assert_allclose(encoder_of(FEATURE)(decoded), by_server(FEATURE, content), atol=1e-6)
+
+
 @pytest.mark.parametrize("margin", [1, 3])
 def test_a_jpeg_that_the_server_decodes_smaller_is_nearly_the_same(margin):
     feature = replace(FEATURE, decoding_margin=margin)

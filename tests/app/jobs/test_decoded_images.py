@@ -191,12 +191,27 @@ def test_only_a_large_set_is_decoded_at_the_least_size_and_the_recipe_keeps_that
 
 
 @pytest.mark.parametrize(("margin", "reduction"), [(None, 1), (3, 1), (1, 4)])
-def test_only_a_large_set_reduces_other_formats_as_it_does_a_jpeg(margin, reduction):
+def test_only_a_large_set_reduces_a_small_image_of_another_format(margin, reduction):
     feature = ImageFeature("image", 3, (5, 5), 5, "bilinear", None, decoding_margin=margin)
     expected = Image.fromarray(PHOTOS[0]).reduce(reduction).resize((5, 5), Image.Resampling.BILINEAR)
     encoded = feature.encode(image_column("image", [saved(PHOTOS[0])], (3, 32, 32)), np.array([0]))
     np.testing.assert_array_equal(
         (encoded * 255).round().reshape(3, 5, 5), np.moveaxis(np.asarray(expected), 2, 0)
+    )
+
+
+@pytest.mark.parametrize(
+    ("side", "interpolation", "reduction"),
+    [(1023, "bilinear", 1), (1025, "bilinear", 2), (1025, "nearest", 1)],
+)
+def test_a_small_set_decodes_a_large_jpeg_whole_and_then_reduces_it(side, interpolation, reduction):
+    feature = ImageFeature("image", 3, (99, 99), 99, interpolation, None, decoding_margin=None)
+    content = saved(Image.fromarray(np.tile(PHOTOS[0], (33, 33, 1))[:side, :side]), "JPEG")
+    resample = Image.Resampling[interpolation.upper()]
+    expected = Image.open(io.BytesIO(content)).reduce(reduction).resize((99, 99), resample)
+    encoded = feature.encode(image_column("image", [content], (3, side, side)), np.array([0]))
+    np.testing.assert_array_equal(
+        (encoded * 255).round().reshape(3, 99, 99), np.moveaxis(np.asarray(expected), 2, 0)
     )
 
 
