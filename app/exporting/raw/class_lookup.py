@@ -4,8 +4,9 @@ import re
 import string
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, lru_cache, partial
+from typing import Protocol
 
 import numpy as np
 
@@ -19,23 +20,47 @@ _OTHER_SPACES = "\t\n\r\u00a0\u3000"
 _SPARE_SPLITS = 32  # A long text among the cells must not widen the pieces of all the others.
 
 
-def class_positions(g: RawGraph, column: str, classes: tuple[str, ...]) -> str:
-    """Declares a category's input, and returns each row's index in the classes, or the one after them."""
-    cells = g.input(column, STRING, kind="category", categories=classes)
-    renames, marks = dict(g.spelling(column).renames), g.missing_marks(column)
-    position = _reader(classes, renames, marks)
-    exact = {text: position(text) for text in ("", *classes, *renames, *renames.values(), *marks)}
-    places = g.lookup(cells, exact, _NOT_FOUND)
-    is_lost = _is_lost(g, places)
+class _HasClasses(Protocol):
+    @property
+    def column(self) -> str: ...
+    @property
+    def classes(self) -> tuple[str, ...]: ...
+
+
+class _Classes:
+    """Holds a column's input, and the place of each text that training or its import knew."""
+
+    def __init__(self, g: RawGraph, column: str, classes: tuple[str, ...]) -> None:
+        self.column, self.unseen = column, len(classes)
+        self.cells = g.input(column, STRING, kind="category", categories=classes)
+        renames, marks = dict(g.spelling(column).renames), g.missing_marks(column)
+        position = _reader(classes, renames, marks)
+        self.exact = {text: position(text) for text in ("", *classes, *renames, *renames.values(), *marks)}
+        keys = {text: class_key(text) for text in self.exact}
+        # With a full stop, a key is no class as written, so the server would go by the key too.
+        by_key = {key: position(f"{key}." if key.strip(".") else key) for key in keys.values()}
+        self.forms = {_spaced(form): place for key, place in by_key.items() for form in _forms(key)}
+        self.twins = {_spaced(text): at for text, at in self.exact.items() if at != by_key[keys[text]]}
+        self.alphabet = frozenset("".join(self.forms))
+
+
+def class_positions(g: RawGraph, features: Sequence[_HasClasses]) -> list[str]:
+    """Declares categories' inputs, and returns each row's index in their classes, or the one after them."""
+    columns = [_Classes(g, each.column, each.classes) for each in features]
+    places = g.stacked([g.lookup(each.cells, each.exact, _NOT_FOUND) for each in columns])
+    is_lost, flat = _is_lost(g, places), g.op("Reshape", places, [-1])
+    counts = g.op("ReduceSum", g.cast(is_lost, np.int64), [1], keepdims=0)
 
     def with_other_spellings() -> str:
-        rows = g.op("Squeeze", g.op("NonZero", is_lost), [0])
-        found = _respelt(g, column, g.op("Gather", cells, rows), exact, position, len(classes))
-        return g.op("ScatterElements", places, rows, found)
+        lost = g.op("Squeeze", g.op("NonZero", g.op("Reshape", is_lost, [-1])), [0])
+        cells = g.op("Gather", g.op("Concat", *(each.cells for each in columns), axis=0), lost)
+        return g.op("ScatterElements", flat, lost, _respelt(g, columns, cells, counts))
 
     # Cells that are written as in training cost one look-up, and nothing more.
-    is_any_lost = g.cast(g.op("ReduceSum", g.cast(is_lost, np.int64), keepdims=0), bool)
-    return either(g, is_any_lost, with_other_spellings, lambda: places, np.int64)
+    is_any_lost = g.cast(g.op("ReduceSum", counts, keepdims=0), bool)
+    found = either(g, is_any_lost, with_other_spellings, lambda: flat, np.int64)
+    lengths = g.op("Expand", g.op("Shape", places, start=1), [len(columns)])
+    return g.ops("Split", len(columns), found, lengths)
 
 
 def _reader(classes: tuple[str, ...], renames: Mapping[str, str], marks: list[str]) -> Callable[[str], int]:
@@ -49,38 +74,33 @@ def _reader(classes: tuple[str, ...], renames: Mapping[str, str], marks: list[st
     return position
 
 
-def _respelt(
-    g: RawGraph,
-    column: str,
-    cells: str,
-    exact: Mapping[str, int],
-    position: Callable[[str], int],
-    unseen: int,
-) -> str:
-    """Returns the places of cells that are not written as in training, by the key that spellings share."""
-    keys = {text: class_key(text) for text in exact}
-    # With a full stop, a key is no class as written, so the server would go by the key too.
-    by_key = {key: position(f"{key}." if key.strip(".") else key) for key in keys.values()}
-    forms = {_spaced(form): place for key, place in by_key.items() for form in _forms(key)}
-    alphabet, max_splits = set("".join(forms)), max(map(len, forms)) + _SPARE_SPLITS
+def _respelt(g: RawGraph, columns: Sequence[_Classes], cells: str, counts: str) -> str:
+    """Returns the places of cells that are not written as in training, by the key that spellings share.
 
+    So many cells of each column come in turn. All are tidied together, since loops make a file slow to load.
+    """
+    max_splits = max(len(form) for each in columns for form in each.forms) + _SPARE_SPLITS
     tidy = _tidied(g, cells, max_splits)
     # Only this locale is on every machine. It may lower no more than A to Z, so other letters are replaced.
     folded = g.op("StringNormalizer", tidy, case_change_action="LOWER", locale="C")
-    for each in sorted({*"".join(exact), *"".join(alphabet).upper()}):
-        if not each.isascii() and class_key(each) not in ("", each):
-            folded = _replaced(g, folded, each, class_key(each), max_splits)
-    places = g.lookup(folded, forms, _NOT_FOUND)
-    if twins := {_spaced(text): place for text, place in exact.items() if place != by_key[keys[text]]}:
-        own = g.lookup(tidy, twins, _NOT_FOUND)
-        places = g.op("Where", _is_lost(g, own), places, own)
+    letters = {x for each in columns for x in {*"".join(each.exact), *"".join(each.alphabet).upper()}}
+    for letter in sorted(letters):
+        if not letter.isascii() and class_key(letter) not in ("", letter):
+            folded = _replaced(g, folded, letter, class_key(letter), max_splits)
+    parts = (g.ops("Split", len(columns), texts, counts) for texts in (tidy, folded))
+    return g.op("Concat", *map(partial(_by_key, g), columns, *parts), axis=0)
 
+
+def _by_key(g: RawGraph, classes: _Classes, tidy: str, folded: str) -> str:
+    places = g.lookup(folded, classes.forms, _NOT_FOUND)
+    if classes.twins:
+        own = g.lookup(tidy, classes.twins, _NOT_FOUND)
+        places = g.op("Where", _is_lost(g, own), places, own)
     is_lost = _is_lost(g, places)
-    is_unread = g.op("And", is_lost, g.op("RegexFullMatch", folded, pattern=_in_disguise(alphabet)))
-    message = (
-        f"`{column}` has a variant of a character, such as a full-width one. Normalize the text to NFKC."
-    )
-    return g.failing_if(is_unread, message, g.op("Where", is_lost, integer(unseen), places))
+    is_unread = g.op("And", is_lost, g.op("RegexFullMatch", folded, pattern=_in_disguise(classes.alphabet)))
+    message = "has a variant of a character, such as a full-width one. Normalize the text to NFKC."
+    places = g.op("Where", is_lost, integer(classes.unseen), places)
+    return g.failing_if(is_unread, f"`{classes.column}` {message}", places)
 
 
 def _is_lost(g: RawGraph, places: str) -> str:
@@ -125,7 +145,8 @@ def _joined(g: RawGraph, pieces: str, ending: str, counts: str) -> str:
     return looped(g, g.op("Squeeze", g.op("Shape", pieces, start=1)), longer, empty, STRING)
 
 
-def _in_disguise(alphabet: set[str]) -> str:
+@lru_cache(64)
+def _in_disguise(alphabet: frozenset[str]) -> str:
     """Returns a pattern for what the server might yet find, as it has a variant of such a character."""
     variants = "".join(each for key, each in _variants().items() if alphabet.issuperset(key))
     foreign = literal("".join(sorted(set(string.ascii_lowercase + string.digits) - alphabet)))

@@ -17,6 +17,7 @@ ML_DOMAIN = "ai.onnx.ml"
 ROWS = "rows"
 INSTEAD = "Download it as `pytorch` or `onnx`, and use `predict.py`."
 STRING = np.dtype(object)
+_SMALL = 4
 
 Sizes = Sequence[int | str]
 """A string names an axis whose size is free."""
@@ -58,6 +59,17 @@ class RawGraph(Builder):
         """Holds by name the files of the steps that have no standard operator."""
         self.window_weights: str | None = None
         """Holds each row's share in the answer, if the network's rows are the windows of one clip."""
+        self._small_constants: dict[tuple[str, tuple[int, ...], bytes], str] = {}
+
+    def name_of(self, operand: Operand) -> str:
+        """Returns an operand's name. Equal small constants share one, as many make a file slow to load."""
+        if isinstance(operand, int | float | list):
+            operand = np.array(operand, np.int64 if isinstance(operand, list) else self.dtype)
+        if not isinstance(operand, np.ndarray) or operand.dtype == STRING or operand.size > _SMALL:
+            return super().name_of(operand)
+        if (key := (operand.dtype.str, operand.shape, operand.tobytes())) not in self._small_constants:
+            self._small_constants[key] = super().name_of(operand)
+        return self._small_constants[key]
 
     def input(self, name: str, dtype: DTypeLike, shape: Sizes = (ROWS,), **about: Any) -> str:
         """Returns an input of the file, which is declared on first use. `about` goes into the signature."""
@@ -94,15 +106,24 @@ class RawGraph(Builder):
 
     def failing_if(self, flags: str, message: str, value: Operand) -> str:
         """Returns the value, unless a flag is set. Then the run fails at a node that the message names."""
-        # ONNX has no assertion, but an index out of range is an error.
         count = self.op("ReduceSum", self.cast(flags, np.int64), keepdims=0)
-        shape = self.op("Gather", self.op("Unsqueeze", self.op("Shape", value), [0]), count)
-        self.nodes[-1].name = f"{self.nodes[-1].name}: {message}"
+        shape = self.only(self.op("Unsqueeze", self.op("Shape", value), [0]), count, message)
         return self.op("Reshape", value, shape, allowzero=1)
+
+    def only(self, items: Operand, faults: str, message: str) -> str:
+        """Returns the one item if the count of faults is 0, and otherwise fails with the message."""
+        # ONNX has no assertion, but an index out of range is an error.
+        item = self.op("Gather", items, faults)
+        self.nodes[-1].name = f"{self.nodes[-1].name}: {message}"
+        return item
 
     def as_column(self, x: Operand) -> str:
         """Returns values of shape (rows,) as (rows, 1)."""
         return self.op("Unsqueeze", x, [1])
+
+    def stacked(self, columns: Sequence[str]) -> str:
+        """Returns values of shape (rows,) as one of (columns, rows)."""
+        return self.op("Concat", *(self.op("Unsqueeze", each, [0]) for each in columns), axis=0)
 
     def side_by_side(self, parts: Sequence[str], dtype: DTypeLike = np.float32) -> str:
         """Returns parts of shape (rows, width) and of any dtype, joined."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from app.data.dataset import MAX_NUMBER
 from app.data.spelling import missing_numbers
-from app.errors import listing
+from app.exporting.raw.control_flow import either
 from app.exporting.raw.graph import RawGraph
 from app.exporting.raw.rules import encodes_runs
 from app.learning.clipping import MAX_EXCESS, OutlierLimits
@@ -45,17 +45,29 @@ def _read(g: RawGraph, columns: Sequence[str]) -> str:
     inputs = [
         g.input(name, np.float64, kind="number", unit=g.spelling(name).unit or None) for name in columns
     ]
-    in_one = g.op("Concat", *(g.op("Unsqueeze", each, [0]) for each in inputs), axis=0)
-    values = g.op("Transpose", in_one)
+    values = g.op("Transpose", g.stacked(inputs))
     is_invalid = g.op("Greater", g.op("Abs", values), MAX_NUMBER)
     if g.recipe.gap_rules.bad_cells == "gap":
         values = g.op("Where", is_invalid, np.nan, values)
     else:
-        values = g.failing_if(is_invalid, f"{listing(columns)} must be finite, or NaN if missing.", values)
+        values = _failing_by_column(g, is_invalid, columns, values)
     listed = (missing_numbers(g.missing_marks(name), g.spelling(name).decimal or ".") for name in columns)
     for marks in zip_longest(*listed, fillvalue=np.nan):
         values = g.op("Where", g.op("Equal", values, np.array(marks, np.float64)), np.nan, values)
     return values
+
+
+def _failing_by_column(g: RawGraph, is_invalid: str, columns: Sequence[str], values: str) -> str:
+    """Returns the values, unless one is invalid. Then the run fails at a node that names its column."""
+    counts, shape = g.op("ReduceSum", g.cast(is_invalid, np.int64), [0], keepdims=0), g.op("Shape", values)
+
+    def failing() -> str:
+        each_count = zip(columns, g.ops("Split", len(columns), counts, num_outputs=len(columns)), strict=True)
+        zeros = [g.only([0], n, f"`{name}` must be finite, or NaN if missing.") for name, n in each_count]
+        return g.op("Add", shape, g.op("ReduceSum", g.op("Concat", *zeros, axis=0)))
+
+    is_any = g.cast(g.op("ReduceSum", counts, keepdims=0), bool)
+    return g.op("Reshape", values, either(g, is_any, failing, lambda: shape, np.int64), allowzero=1)
 
 
 # These take float64 values whose last axis has the channels.

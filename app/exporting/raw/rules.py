@@ -49,6 +49,7 @@ def encoded(g: RawGraph, features: Sequence[Feature]) -> str:
     """Returns the features side by side in flat rows, of the dtype that their Input takes."""
     parts = list[str]()
     for kind, neighbours in groupby(features, lambda feature: feature.kind):
-        run = [feature for feature in neighbours if all(feature.shape)]
+        if not (run := [feature for feature in neighbours if all(feature.shape)]):
+            continue
         parts += [RUN_RULES[kind](g, run)] if kind in RUN_RULES else [FEATURE_RULES[kind](g, x) for x in run]
     return g.side_by_side(parts, np.int64 if any(each.vocabulary for each in features) else np.float32)

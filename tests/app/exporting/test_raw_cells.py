@@ -142,6 +142,34 @@ def test_a_variant_of_a_character_is_not_taken_for_an_unseen_category():
     encoded.check(["Qm²", "Ünseen ✓", "大阪", "Казань"])
 
 
+def side_by_side(features):
+    width = sum(each.shape[0] for each in features)
+    target = Regression(("y",), width, scalar=False)
+    preprocessing = Preprocessing({"x": InputEncoder(tuple(features), (width,))}, {"y": target})
+    graph = chain(layer("x", "Input"), layer("y", "Cast", dtype="float32"))
+    file = RawFile(b"".join(raw_model(graph, [], Recipe.bound({}, preprocessing)).chunks()))
+    return file, preprocessing
+
+
+def test_neighbouring_categories_keep_their_own_classes():
+    classes = {"a": CLASSES, "b": ("yes", "no"), "c": ("no", "Émile", "13", "a")}
+    file, preprocessing = side_by_side([CategoryFeature(*each) for each in classes.items()])
+    draw, cells = random.Random(0), [None, "NO", " yes", "no", "ÉMILE", "13.0", "A", "a ", "москва", "new"]
+    for varied in ("abc", "a", "c", ""):
+        rows = [{x: draw.choice(cells) if x in varied else classes[x][0] for x in classes} for _ in range(40)]
+        expected = preprocessing.encode(preprocessing.to_predict(InputReader(preprocessing).rows(rows)))
+        np.testing.assert_array_equal(file.run(rows)["value"], expected["x"])
+    assert len(file.run([])["value"]) == 0
+    with pytest.raises(Exception, match="`b` has a variant"):
+        file.run([{"a": "x", "b": "\uff4eo", "c": "x"}])
+
+
+def test_an_infinite_number_is_named_among_many():
+    file, _ = side_by_side([fitted_number(USUAL, column=f"n{n}") for n in range(20)])
+    with pytest.raises(Exception, match=": `n17` must be finite"):
+        file.run([{f"n{n}": np.inf if n == 17 else 1 for n in range(20)}])
+
+
 def test_a_large_category_is_read_without_a_complaint_in_the_log(capfd):
     classes = tuple(f"{chr(0x4E00 + n)} shop {n}" for n in range(3000))
     Encoded(LargeCategoryFeature("c", classes, (*range(3000),))).check([classes[-1].upper(), "大阪 shop"])
