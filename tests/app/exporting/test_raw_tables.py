@@ -4,6 +4,7 @@ import json
 from datetime import date, timedelta
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.app.exporting.raw_files import check_against_server
@@ -94,16 +95,24 @@ def test_the_example_in_the_manual_runs(api, tmp_path, monkeypatch):
         for n in range(60)
     ]
     job = api.train(api.model(linear_model()), api.dataset(csv_file(rows)), "species", epochs=1)
-    (tmp_path / "penguins.onnx").write_bytes(api.download(job["last_checkpoint_id"], format="onnx-raw"))
+    (tmp_path / "penguins-raw.onnx").write_bytes(api.download(job["last_checkpoint_id"], format="onnx-raw"))
     monkeypatch.chdir(tmp_path)
     names = {}
     for example in examples("onnx-raw.md"):
-        if "penguins.onnx" in example or "layersmith.signature" in example:
+        if "curl" not in example:
             exec(example, names)
     row = {"island": "Biscoe", "sex": "female", "bill_length_mm": 47, "body_mass_g": 5200}
     (served,) = api.predict(job["last_checkpoint_id"], rows=[row])["predictions"]
     assert names["label"][0] == served["label"]
     assert names["first_row"] == pytest.approx(served["probabilities"], abs=1e-4)
+
+    rows = [row, dict.fromkeys(row)]
+    frame = pd.DataFrame(rows).astype(
+        {"island": "category", "bill_length_mm": "float32", "body_mass_g": "Int64"}
+    )
+    (found,) = names["session"].run(["probabilities"], names["inputs_of"](frame.assign(other=1)))
+    expected = api.predict(job["last_checkpoint_id"], rows=rows)["predictions"]
+    np.testing.assert_allclose(found[:, 0], [each["probabilities"]["Adelie"] for each in expected], atol=1e-4)
 
 
 def test_a_forecast_and_bare_weights_are_refused_with_the_cause(api):
