@@ -5,7 +5,7 @@ from dataclasses import replace
 from app.data.dataset import Column
 from app.errors import Refusal
 from app.learning.features import ImageFeature
-from app.learning.features.images import MAX_SIDE, Resize
+from app.learning.features.images import MAX_SIDE, WIDE_MARGIN, Resize
 from app.learning.spec import Preprocess
 
 MAX_KEPT_SIDE = 256
@@ -54,7 +54,7 @@ def sized_image_feature(
         interpolation,
         None,
         channels_last,
-        decoding_margin=old.decoding_margin if old else None,
+        decoding_margin=old.decoding_margin if old else WIDE_MARGIN,
         rounds_down=bool(old and old.rounds_down),
     )
     if feature.is_large(column):  # Every epoch decodes it again, so that is done at the least size.

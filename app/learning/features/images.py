@@ -32,6 +32,8 @@ MAX_RESIDENT_BYTES = 1 << 30
 """Limits a column's files and float32 values together, if all are to be encoded beforehand."""
 JPEG_REDUCTIONS = (1, 2, 4, 8)
 """A JPEG can be decoded so many times smaller, which gives nearly the means of its blocks of pixels."""
+WIDE_MARGIN = 6
+"""With this `decoding_margin`, a JPEG gives nearly the pixels that the means of its blocks do."""
 
 _SAMPLED_IMAGES = 256
 _FULL_QUALITY_MARGIN = 3  # An image that is reduced to so many times the size needed resizes as if whole.
@@ -60,8 +62,8 @@ class ImageFeature(BaseFeature):
     decoding_margin: int | None = _FULL_QUALITY_MARGIN
     """A JPEG is decoded at the least size that its format allows and that is this many times the model's.
 
-    With 1, other formats are reduced alike. With None, all are decoded whole, so only their pixels count, and
-    large ones are then reduced.
+    Other formats are reduced alike, except with 3. With None, all are decoded whole and then reduced, so only
+    their pixels count. That is for pretrained networks, whose answers move with the last bit of each pixel.
     """
     kind: Literal["image"] = "image"
     rounds_down: bool = False
@@ -75,7 +77,7 @@ class ImageFeature(BaseFeature):
         check_channels(self.scaling, 1, self.channels)
         if self.channels not in (1, 3) or not all(0 < side <= MAX_SIDE for side in self._sides):
             raise ValueError("the image's size is out of range")
-        if self.decoding_margin not in (None, 1, _FULL_QUALITY_MARGIN):
+        if self.decoding_margin not in (None, 1, _FULL_QUALITY_MARGIN, WIDE_MARGIN):
             raise ValueError("the margin for decoding is out of range")
 
     def is_large(self, column: Column) -> bool:
@@ -153,10 +155,10 @@ class ImageFeature(BaseFeature):
         """Returns the side down to which an image may be reduced before it is resized, if it may be."""
         if not self.resize:
             return None
-        if self.decoding_margin:
-            return self.decoding_margin * max(self._sides)
-        least = max(_FULL_QUALITY_MARGIN * max(self._sides), _MIN_REDUCED_SIDE)
-        return None if self.interpolation == "nearest" else least
+        least = (self.decoding_margin or _FULL_QUALITY_MARGIN) * max(self._sides)
+        if self.decoding_margin in (1, _FULL_QUALITY_MARGIN):
+            return least
+        return None if self.interpolation == "nearest" else max(least, _MIN_REDUCED_SIDE)
 
     @property
     def _sides(self) -> tuple[int, ...]:

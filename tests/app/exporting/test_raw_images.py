@@ -9,6 +9,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 from PIL import Image
 
 from app.learning.features import ImageFeature
+from app.learning.features.images import WIDE_MARGIN
 from app.learning.scaling import Scaling
 from tests.app.exporting.raw_files import RawFile
 from tests.app.exporting.raw_parts import as_cell, encoder_of, outputs_of
@@ -71,10 +72,13 @@ def test_the_model_of_a_large_set_reduces_images_first():
     check(replace(FEATURE, decoding_margin=1), (pixels(*size) for size in SIZES))
 
 
-def test_the_model_of_a_small_set_reduces_a_large_jpeg_as_the_server_does():
+def test_a_large_image_is_reduced_as_on_the_server():
     content = saved(Image.fromarray(pixels(1027, 1101)), "JPEG")
     decoded = np.asarray(Image.open(io.BytesIO(content)))
     np.testing.assert_allclose(encoder_of(FEATURE)(decoded), by_server(FEATURE, content), atol=1e-6)
+    wide = replace(FEATURE, decoding_margin=WIDE_MARGIN)
+    check(wide, [decoded])
+    np.testing.assert_allclose(encoder_of(wide)(decoded), by_server(wide, content), atol=1.5 / 255)
 
 
 @pytest.mark.parametrize("margin", [1, 3])

@@ -204,7 +204,7 @@ def test_only_a_large_set_reduces_a_small_image_of_another_format(margin, reduct
     ("side", "interpolation", "reduction"),
     [(1023, "bilinear", 1), (1025, "bilinear", 2), (1025, "nearest", 1)],
 )
-def test_a_small_set_decodes_a_large_jpeg_whole_and_then_reduces_it(side, interpolation, reduction):
+def test_a_backbone_decodes_a_large_jpeg_whole_and_then_reduces_it(side, interpolation, reduction):
     feature = ImageFeature("image", 3, (99, 99), 99, interpolation, None, decoding_margin=None)
     content = saved(Image.fromarray(np.tile(PHOTOS[0], (33, 33, 1))[:side, :side]), "JPEG")
     resample = Image.Resampling[interpolation.upper()]
