@@ -98,8 +98,8 @@ function Making({ checkpoint, signature, variant }: ScoringProps & { variant: Va
     <Section title={isScored ? "Score it on other rows" : "A smaller file for an app"} actions={command}>
       {!isScored && (
         <Text size="sm" maw={720}>
-          The int8 variant is the whole model’s ONNX file with its weights in 8 bits. It is about a quarter of
-          the size, and often faster. Its answers differ a little, so it is first scored beside the original,
+          The int8 variant is the whole model’s ONNX file with its weights in 8 bits. It is up to four times
+          smaller, and often faster. Its answers differ a little, so it is first scored beside the original,
           on rows that the model never learnt from.
         </Text>
       )}
