@@ -15,9 +15,9 @@ import httpx
 from layersmith.checkpoints import Checkpoint
 from layersmith.connection import Connection, Json
 from layersmith.models import Model, find_model
+from layersmith.resources import UNFINISHED
 from layersmith.workbench import Workbench, connect
 
-_UNFINISHED = ("queued", "running")
 _lock = threading.RLock()
 
 
@@ -42,9 +42,9 @@ class FittedModel:
             job = bench.submit(dataset, model=network, **settings)
             stored = [job._path, *([f"/models/{job.model_id}"] if is_own_model else []), *stored]
             try:
-                list(job._while(*_UNFINISHED))
+                list(job._while(*UNFINISHED))
             except KeyboardInterrupt:
-                list(job.cancel()._while(*_UNFINISHED))
+                list(job.cancel()._while(*UNFINISHED))
                 raise
             checkpoint = job.wait().best
             weights = checkpoint.download(table.with_suffix(".safetensors")).read_bytes()

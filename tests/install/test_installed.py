@@ -9,14 +9,14 @@ import sys
 from pathlib import Path
 
 import httpx
-import numpy as np
 import onnxruntime
 import pytest
 from filelock import FileLock
+from sklearn.datasets import load_wine
 
 from tests.support import server as server_module
 from tests.support.client import Client
-from tests.support.customers import python_of, save_customers
+from tests.support.customers import python_of
 from tests.support.server import ROOT, Server
 
 
@@ -102,13 +102,12 @@ def named(name, listing):
 
 def assert_runs_the_readme_s_python(programs, home):
     """It starts a server of its own, which stops after it."""
-    save_customers(home)
     (home / "example.py").write_text(python_of("README.md"))
     variables = os.environ | {"LAYERSMITH_DATA_DIR": str(home / "data")}
     printed = subprocess.check_output([programs / "python", "example.py"], cwd=home, env=variables, text=True)
-    session = onnxruntime.InferenceSession(home / "churn.onnx")
-    row = {"plan": np.array(["basic"]), "months": np.array([3.0]), "calls": np.array([7.0])}
-    assert session.run(["label"], row)[0].tolist() == [ast.literal_eval(printed)[0]["label"]] == ["yes"]
+    row = {f"x{index}": column for index, column in enumerate(load_wine().data[:1].T)}
+    (label,) = onnxruntime.InferenceSession(home / "wine.onnx").run(["label"], row)[0]
+    assert int(label) == int(ast.literal_eval(printed)[0]["label"]) == 0
     with FileLock(home / "data" / "server.lock", timeout=180):
         pass
 

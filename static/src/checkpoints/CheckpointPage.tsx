@@ -15,7 +15,7 @@ import {
 import type { Checkpoint } from "../api/types";
 import { backbonesQuery, startFrom } from "../pretrained/starting";
 import { navigate } from "../shell/address";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { notifyFailure } from "../shell/dialogs";
 import { formatBytes, formatTime } from "../shell/format";
 import { Warnings } from "../shell/Message";
@@ -81,7 +81,7 @@ function View({ checkpoint, tab }: { checkpoint: Checkpoint; tab?: string }) {
   const actions = (
     <>
       <NameButton checkpoint={checkpoint} />
-      <CopyCurl requests={downloadCalls(checkpoint, query.data)} />
+      <CopyAsCode requests={downloadCalls(checkpoint, query.data)} />
       <DeleteCheckpoint
         checkpoint={checkpoint}
         onDeleted={() => navigate("/checkpoints", { replace: true })}

@@ -7,7 +7,7 @@ import { trainedModelQuery } from "../api/queries";
 import type { TableOptions } from "../api/types";
 import { uploadAndSave } from "../api/upload";
 import { RemediesFor } from "../data/Remedies";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { FileDrop } from "../shell/FileDrop";
 import { Warnings } from "../shell/Message";
 import { Section } from "../shell/Page";
@@ -43,7 +43,7 @@ export function EmbedFile({ checkpoint, signature }: ScoringProps) {
     <Section
       title="Files to embed"
       actions={
-        <CopyCurl
+        <CopyAsCode
           request={{ method: "POST", path, files: names, form: { ...options, ...form }, saves: true }}
         />
       }

@@ -8,7 +8,7 @@ import { heldOutSplit } from "../evaluations/actions";
 import { EvaluationList } from "../evaluations/EvaluationsPage";
 import { startEvaluation } from "../evaluations/queries";
 import { navigate } from "../shell/address";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { Form, Submit } from "../shell/Form";
 import { titleOf } from "../shell/format";
 import { Section } from "../shell/Page";
@@ -45,7 +45,7 @@ export function Evaluate({ checkpoint, signature }: ScoringProps) {
   });
   const isAnswered = JSON.stringify(evaluation.variables) === JSON.stringify(body);
   const choose = (dataset_id: number) => setChosen({ dataset_id, threshold: chosen.threshold });
-  const command = body && <CopyCurl request={{ method: "POST", path: "/evaluations", body }} />;
+  const command = body && <CopyAsCode request={{ method: "POST", path: "/evaluations", body }} />;
   return (
     <div className="halves">
       <Section title="Rows to score" actions={command}>

@@ -8,7 +8,7 @@ import { api, reply } from "../api/client";
 import { datasetsQuery, int8Query, ofCheckpoint, queryClient } from "../api/queries";
 import type { components } from "../api/schema";
 import { type Checkpoint, type Int8Comparison, isActive } from "../api/types";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { DeleteButton } from "../shell/DeleteButton";
 import { notifyFailure } from "../shell/dialogs";
 import { counted, formatBytes, formatList, formatNumber, formatShare, titleOf } from "../shell/format";
@@ -92,7 +92,7 @@ function Making({ checkpoint, signature, variant }: ScoringProps & { variant: Va
   const isSame =
     isScored && dataset?.id === variant.dataset_id && (chosen.split ?? variant.split) === variant.split;
   const command = body && (
-    <CopyCurl request={{ method: "POST", path: `${scriptPath(checkpoint)}/int8`, body }} />
+    <CopyAsCode request={{ method: "POST", path: `${scriptPath(checkpoint)}/int8`, body }} />
   );
   return (
     <Section title={isScored ? "Score it on other rows" : "A smaller file for an app"} actions={command}>
@@ -156,7 +156,7 @@ function Result({ checkpoint, variant, found }: ResultProps) {
   ] as const;
   const actions = (
     <>
-      <CopyCurl request={downloadCall(checkpoint, "onnx-int8")} />
+      <CopyAsCode request={downloadCall(checkpoint, "onnx-int8")} />
       <DeleteButton
         what="the int8 variant"
         consequence="The checkpoint stays, and you can make the variant again."

@@ -8,7 +8,7 @@ import type { Predictions, TableOptions } from "../api/types";
 import { upload, uploadAndSave } from "../api/upload";
 import { OptionFields } from "../data/OptionFields";
 import { RemediesFor } from "../data/Remedies";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { FileDrop } from "../shell/FileDrop";
 import { ActionButton } from "../shell/Form";
 import { FaultScope, useFaults } from "../shell/faults";
@@ -58,7 +58,7 @@ export function PredictFile({ checkpoint, signature }: ScoringProps) {
   const error = showing.error ?? saving.error;
   const names = files.length > 0 ? files.map(({ name }) => name) : [medium ? `${medium}s.zip` : "rows.csv"];
   const command = (
-    <CopyCurl
+    <CopyAsCode
       request={{
         method: "POST",
         path: `${scriptPath(checkpoint)}/predict`,

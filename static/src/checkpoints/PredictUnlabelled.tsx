@@ -6,7 +6,7 @@ import { useMutation, useQuery } from "@tanstack/react-query";
 import { unlabelledQuery } from "../api/queries";
 import { isActive, type Job } from "../api/types";
 import { fetchAndSave } from "../api/upload";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { counted } from "../shell/format";
 import { Warnings } from "../shell/Message";
 import { Failure } from "../shell/states";
@@ -32,7 +32,7 @@ export function PredictUnlabelled({ checkpointId }: { checkpointId: number }) {
         >
           Predict {counted(rows, "test row")}
         </Button>
-        <CopyCurl request={{ method: "GET", path, saves: true }} />
+        <CopyAsCode request={{ method: "GET", path, saves: true }} />
       </Group>
       {saving.error && <Failure title="These rows could not be predicted" error={saving.error} />}
       {saving.data && <Warnings texts={saving.data.warnings} />}

@@ -6,7 +6,7 @@ import { summaryQuery, tensorsQuery } from "../api/queries";
 import type { Checkpoint, Reply } from "../api/types";
 import { Histogram } from "../charts/Histogram";
 import { useAddressQuery } from "../shell/address";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { download } from "../shell/download";
 import { counted, formatCount, formatNumber, formatShape, formatShare } from "../shell/format";
 import { Warnings } from "../shell/Message";
@@ -85,7 +85,7 @@ function Inside({ checkpoint, tensor }: { checkpoint: Checkpoint; tensor: Tensor
   const tail = `/parameters/${encodeURIComponent(tensor.name)}`;
   const actions = (
     <>
-      <CopyCurl request={{ method: "GET", path: `${scriptPath(checkpoint)}${tail}`, saves: true }} />
+      <CopyAsCode request={{ method: "GET", path: `${scriptPath(checkpoint)}${tail}`, saves: true }} />
       <Button
         onClick={() => download(`/checkpoints/${checkpoint.id}${tail}`, tensor.name)}
         variant="default"

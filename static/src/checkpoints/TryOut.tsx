@@ -11,7 +11,7 @@ import { Cell } from "../data/Cell";
 import { heldOutSplit } from "../evaluations/actions";
 import { ColumnImportance } from "../explain/ColumnImportance";
 import { EnteredSampleExplanation } from "../explain/Explanation";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { FaultScope, useFaults } from "../shell/faults";
 import { Warnings } from "../shell/Message";
 import { Facts, Section } from "../shell/Page";
@@ -129,7 +129,7 @@ function TryOutForm({ checkpoint, signature, model }: ScoringProps & { model: Mo
           onTake={take}
         />
       )}
-      <CopyCurl request={{ method: "POST", path: `${scriptPath(checkpoint)}/predict`, body }} />
+      <CopyAsCode request={{ method: "POST", path: `${scriptPath(checkpoint)}/predict`, body }} />
     </>
   );
   const isStale = result.isFetching || asked !== body;

@@ -4,7 +4,7 @@ import { useRef, useState } from "react";
 import { ApiError } from "../api/client";
 import type { Dataset, TableOptions } from "../api/types";
 import { holdModel, importDropped } from "../home/importing";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { FileDrop } from "../shell/FileDrop";
 import { Failure, Waiting } from "../shell/states";
 import { ImportDialog } from "./ImportDialog";
@@ -69,7 +69,7 @@ export function DataDrop({ onUploaded }: { onUploaded: (dataset: Dataset) => voi
             </Anchor>
           )}
         </FileButton>
-        <CopyCurl
+        <CopyAsCode
           request={{
             method: "POST",
             path: "/datasets",

@@ -5,7 +5,7 @@ import { useState } from "react";
 import type { Preview, TableOptions } from "../api/types";
 import { upload } from "../api/upload";
 import { BoxOptions } from "../boxes/BoxOptions";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { FaultScope, useFaults } from "../shell/faults";
 import { counted } from "../shell/format";
 import { Warnings } from "../shell/Message";
@@ -108,7 +108,7 @@ export function ImportDialog({ files, options: given = {}, onImport, onClose }: 
           {files.length > 1 && `The same options read the ${counted(files.length - 1, "other file")}.`}
         </Text>
         {isFetching && <Loader size="xs" />}
-        <CopyCurl
+        <CopyAsCode
           request={{ method: "POST", path: "/datasets", files: files.map(({ name }) => name), form: options }}
         />
         <Button variant="default" onClick={onClose}>

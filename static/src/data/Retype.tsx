@@ -5,7 +5,7 @@ import { api, reply } from "../api/client";
 import { refresh } from "../api/queries";
 import type { Dataset, TableOptions } from "../api/types";
 import { navigate } from "../shell/address";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { Warnings } from "../shell/Message";
 import { Section } from "../shell/Page";
 import { Failure } from "../shell/states";
@@ -53,7 +53,7 @@ export function Retype({ dataset }: { dataset: Dataset }) {
         >
           Make a dataset with these changes
         </Button>
-        <CopyCurl request={{ method: "POST", path: `/datasets/${dataset.id}/retype`, body: options }} />
+        <CopyAsCode request={{ method: "POST", path: `/datasets/${dataset.id}/retype`, body: options }} />
         <Text size="xs" c="dimmed">
           This one stays as it is, so its runs can be repeated.
         </Text>

@@ -10,7 +10,7 @@ import { Backbones } from "../pretrained/Backbones";
 import { StartRecommended, TUNINGS, type Tuning, TuningField } from "../pretrained/Recommended";
 import { type Backbone, startWithData } from "../pretrained/starting";
 import { useAddressQuery } from "../shell/address";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { ActionButton } from "../shell/Form";
 import { FaultScope, useFaults } from "../shell/faults";
 import { counted, formatDuration } from "../shell/format";
@@ -185,7 +185,7 @@ function SuggestionCard({ dataset, request, onTask, onEffort, onTuning }: Sugges
         <Text size="sm" fw={600} flex={1}>
           {recommended ? `Pretrained ${recommended.title}` : title}
         </Text>
-        <CopyCurl request={{ method: "POST", path: "/suggestions", body: request }} />
+        <CopyAsCode request={{ method: "POST", path: "/suggestions", body: request }} />
       </Group>
       <Text size="xs" mt={-10}>
         {recommended ? <Message text={recommended.reason} /> : describeJob(job)}

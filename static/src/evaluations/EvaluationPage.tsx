@@ -5,7 +5,7 @@ import { IconDownload } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
 import { ColumnImportance } from "../explain/ColumnImportance";
 import { navigate, useAddressQuery } from "../shell/address";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { download } from "../shell/download";
 import { formatNumber, formatTime } from "../shell/format";
 import { Warnings } from "../shell/Message";
@@ -49,7 +49,7 @@ function View({ evaluation }: { evaluation: Evaluation }) {
   const body = { checkpoint_id, dataset_id, split, batch_size, threshold };
   const actions = (
     <>
-      <CopyCurl
+      <CopyAsCode
         requests={{
           "Download the predictions": { method: "GET", path: csvPath, saves: true },
           "The worst rows": { method: "GET", path: `/evaluations/${id}/rows?limit=10` },

@@ -4,7 +4,7 @@ import { useState } from "react";
 import { api, reply } from "../api/client";
 import { ofCheckpoint, signatureQuery } from "../api/queries";
 import type { Importance, ImportanceRequest } from "../api/types";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { counted, formatCount, formatNumber } from "../shell/format";
 import { Message, Warnings } from "../shell/Message";
 import { Section } from "../shell/Page";
@@ -34,7 +34,7 @@ export function ColumnImportance({ checkpointId, datasetId, split, threshold }: 
   });
   if (inputs.length < 2) return null;
   const actions = data ? (
-    <CopyCurl request={{ method: "POST", path: `/checkpoints/${checkpointId}/importance`, body }} />
+    <CopyAsCode request={{ method: "POST", path: `/checkpoints/${checkpointId}/importance`, body }} />
   ) : (
     <Button variant="default" disabled={isFetching} onClick={() => refetch()}>
       Measure

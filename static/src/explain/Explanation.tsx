@@ -8,7 +8,7 @@ import { checkpointQuery, ofCheckpoint, signatureQuery, trainedModelQuery } from
 import type { Checkpoint, Explained, ExplainRequest } from "../api/types";
 import { Activation, LookInside } from "../checkpoints/Activation";
 import { scriptPath } from "../checkpoints/actions";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { Message, Warnings } from "../shell/Message";
 import { Section } from "../shell/Page";
 import { Failure, Loaded, Waiting } from "../shell/states";
@@ -71,7 +71,7 @@ export function EnteredSampleExplanation({
       <Button variant="default" onClick={() => setAsked(!isAsked)}>
         {isAsked ? "Hide" : "Explain"}
       </Button>
-      <CopyCurl request={{ method: "POST", path: `${scriptPath(checkpoint)}/explain`, body }} />
+      <CopyAsCode request={{ method: "POST", path: `${scriptPath(checkpoint)}/explain`, body }} />
     </>
   );
   return (

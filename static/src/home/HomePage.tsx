@@ -6,7 +6,7 @@ import { DataDrop } from "../data/DataDrop";
 import { Backbones } from "../pretrained/Backbones";
 import { startFrom } from "../pretrained/starting";
 import { navigate } from "../shell/address";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { ActionButton } from "../shell/Form";
 import { Page } from "../shell/Page";
 import { ImportModel } from "./ImportModel";
@@ -27,7 +27,7 @@ export function HomePage() {
   const creation = useNewModel();
   const actions = (
     <>
-      <CopyCurl
+      <CopyAsCode
         requests={{
           "Import a model": { method: "POST", path: "/models/import", files: ["model.safetensors"] },
           "New model": { method: "POST", path: "/models", body: UNTITLED },

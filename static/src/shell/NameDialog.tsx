@@ -3,7 +3,7 @@ import { modals } from "@mantine/modals";
 import { useMutation } from "@tanstack/react-query";
 import { type FormEvent, useState } from "react";
 import type { ApiError } from "../api/client";
-import { CopyCurl } from "./CopyCurl";
+import { CopyAsCode } from "./CopyAsCode";
 import { Message } from "./Message";
 
 interface NameDialogProps {
@@ -49,7 +49,7 @@ function NameDialog({ label, description, name, path, rename, canClear, explain 
         }}
       />
       <Group justify="flex-end" gap="xs">
-        <CopyCurl request={{ method: "PATCH", path, body: { name: wanted } }} />
+        <CopyAsCode request={{ method: "PATCH", path, body: { name: wanted } }} />
         {naming.error?.status === 409 && (
           <Button variant="default" onClick={() => naming.mutate(true)}>
             Move the name here

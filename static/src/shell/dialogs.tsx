@@ -3,7 +3,7 @@ import { modals } from "@mantine/modals";
 import { notifications } from "@mantine/notifications";
 import type { ReactNode } from "react";
 import type { Call } from "../api/curl";
-import { CopyCurl } from "./CopyCurl";
+import { CopyAsCode } from "./CopyAsCode";
 import { Message } from "./Message";
 
 /** Returns a handler for the failure of an action that has no place of its own to show one. */
@@ -36,7 +36,7 @@ export function confirm({ title, consequence, verb, act, call }: Question): void
         <Text size="sm" flex={1} miw={0} style={{ overflowWrap: "anywhere" }}>
           {consequence}
         </Text>
-        {call && <CopyCurl request={call} />}
+        {call && <CopyAsCode request={call} />}
       </Group>
     ),
     labels: { confirm: verb, cancel: "Keep it" },

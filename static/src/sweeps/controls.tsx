@@ -9,7 +9,7 @@ import type { Call } from "../api/curl";
 import { fetchModel, queryClient, refresh } from "../api/queries";
 import { isActive, type JobRequest } from "../api/types";
 import { navigate } from "../shell/address";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { DeleteButton } from "../shell/DeleteButton";
 import { confirm, notifyFailure } from "../shell/dialogs";
 import { ActionButton, Form, Submit } from "../shell/Form";
@@ -188,7 +188,7 @@ export function SweepCurl({ sweep }: { sweep: Sweep }) {
     { method: "POST", path: `${path}/${action}` },
   ]);
   return (
-    <CopyCurl
+    <CopyAsCode
       requests={{
         ...Object.fromEntries(controls),
         "More trials": {

@@ -11,7 +11,7 @@ import { upload } from "../api/upload";
 import { CheckpointCard } from "../checkpoints/CheckpointCard";
 import { LoadedNames } from "../checkpoints/LoadedNames";
 import { useSession } from "../editor/session";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { Pager, usePaging } from "../shell/paging";
 import { Failure, Loaded, Waiting } from "../shell/states";
 import { NotTrainedYet } from "./NotTrainedYet";
@@ -103,7 +103,9 @@ function UploadWeights() {
             </Button>
           )}
         </FileButton>
-        <CopyCurl request={{ method: "POST", path: "/checkpoints", files: ["weights.safetensors"], form }} />
+        <CopyAsCode
+          request={{ method: "POST", path: "/checkpoints", files: ["weights.safetensors"], form }}
+        />
       </Group>
       {sending.data && <LoadedNames report={sending.data} />}
       {sending.error && (

@@ -15,7 +15,7 @@ import type { Call } from "../api/curl";
 import { devicesQuery, fetchModel, jobQuery, queryClient, refresh } from "../api/queries";
 import { isActive, type Job, type Model } from "../api/types";
 import { navigate } from "../shell/address";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { DeleteButton } from "../shell/DeleteButton";
 import { confirm, notifyFailure } from "../shell/dialogs";
 import { Form, Submit } from "../shell/Form";
@@ -185,7 +185,7 @@ export function RunCurl({ job }: { job: Job }) {
   ]);
   const longer: Call = { method: "POST", path: `${path}/resume`, body: { epochs: longerEpochs(job) } };
   return (
-    <CopyCurl
+    <CopyAsCode
       requests={{
         ...(canTrainLonger(job) ? { "Train longer": longer } : Object.fromEntries(controls)),
         "Read its metrics": { method: "GET", path: `${path}/metrics` },

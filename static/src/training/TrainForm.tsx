@@ -12,7 +12,7 @@ import type { JobOptions, JobRequest } from "../api/types";
 import { Problems } from "../editor/Problems";
 import { toneOf, useCheck } from "../editor/report";
 import { useSession } from "../editor/session";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { Form, FormFaults, Submit } from "../shell/Form";
 import { Message } from "../shell/Message";
 import { Refusals } from "../shell/refusals";
@@ -123,7 +123,7 @@ export function TrainForm() {
             {isSearch ? "Start the search" : "Start training"}
           </Submit>
           {request && (
-            <CopyCurl request={{ method: "POST", path: isSearch ? "/sweeps" : "/jobs", body: request }} />
+            <CopyAsCode request={{ method: "POST", path: isSearch ? "/sweeps" : "/jobs", body: request }} />
           )}
         </Group>
         {!data && (

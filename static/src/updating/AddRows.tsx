@@ -6,7 +6,7 @@ import type { Dataset, TableOptions } from "../api/types";
 import { importFiles } from "../data/importing";
 import { OptionFields } from "../data/OptionFields";
 import { navigate } from "../shell/address";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { FileDrop } from "../shell/FileDrop";
 import { titleOf } from "../shell/format";
 import { Section } from "../shell/Page";
@@ -38,7 +38,7 @@ export function AddRows({ dataset }: { dataset: Dataset }) {
     );
   const names = sending.variables?.files.map(({ name }) => name) ?? ["new.csv"];
   return (
-    <Section title="Add rows" actions={<CopyCurl request={{ method: "POST", path, files: names, form }} />}>
+    <Section title="Add rows" actions={<CopyAsCode request={{ method: "POST", path, files: names, form }} />}>
       <Text size="xs" c="dimmed">
         They are read with this dataset’s types and classes, and make a new dataset. This one stays as it is.
       </Text>

@@ -9,7 +9,7 @@ import { type Checkpoint, isActive, type Job } from "../api/types";
 import { checkpointTitle, scriptPath } from "../checkpoints/actions";
 import type { ScoringProps } from "../checkpoints/Threshold";
 import { navigate, useAddressQuery } from "../shell/address";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { notifyFailure } from "../shell/dialogs";
 import { counted, formatList, titleOf } from "../shell/format";
 import { Warnings } from "../shell/Message";
@@ -40,7 +40,7 @@ export function Compare({ checkpoint, signature }: ScoringProps) {
     staleTime: Number.POSITIVE_INFINITY,
   });
   const command = body && (
-    <CopyCurl request={{ method: "POST", path: `${scriptPath(checkpoint)}/compare`, body }} />
+    <CopyAsCode request={{ method: "POST", path: `${scriptPath(checkpoint)}/compare`, body }} />
   );
   const choices = others.toSorted((a, b) => Number(a.name === null) - Number(b.name === null));
   return (

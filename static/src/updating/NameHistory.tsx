@@ -5,7 +5,7 @@ import { refresh } from "../api/queries";
 import type { Checkpoint } from "../api/types";
 import { checkpointTitle } from "../checkpoints/actions";
 import { describeCheckpoint } from "../checkpoints/CheckpointCard";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { notifyFailure } from "../shell/dialogs";
 import { formatTime } from "../shell/format";
 import { Section } from "../shell/Page";
@@ -34,7 +34,9 @@ function NameHistory({ name }: { name: string }) {
     onSuccess: () => refresh("checkpoints"),
     onError: notifyFailure("The name could not be moved back"),
   });
-  const command = <CopyCurl request={{ method: "POST", path: `/names/${encodeURIComponent(name)}/back` }} />;
+  const command = (
+    <CopyAsCode request={{ method: "POST", path: `/names/${encodeURIComponent(name)}/back` }} />
+  );
   return (
     <Section title={`History of “${name}”`} actions={command}>
       <Loaded query={query} what="the name’s history">

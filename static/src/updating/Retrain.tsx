@@ -16,7 +16,7 @@ import type { Checkpoint, Dataset } from "../api/types";
 import { checkpointTitle, scriptPath } from "../checkpoints/actions";
 import type { ScoringProps } from "../checkpoints/Threshold";
 import { navigate } from "../shell/address";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { Form, Submit } from "../shell/Form";
 import { Section } from "../shell/Page";
 import { Failure } from "../shell/states";
@@ -72,7 +72,7 @@ function RetrainForm({ checkpoint, datasetId, children }: RetrainFormProps) {
         <Submit disabled={!ready} loading={starting.isPending}>
           Retrain
         </Submit>
-        {ready && <CopyCurl request={{ method: "POST", path: `${scriptPath(ready)}/retrain`, body }} />}
+        {ready && <CopyAsCode request={{ method: "POST", path: `${scriptPath(ready)}/retrain`, body }} />}
       </Group>
       {starting.error && <Failure title="It cannot be retrained" error={starting.error} />}
     </Form>

@@ -9,7 +9,7 @@ import { scriptPath } from "../checkpoints/actions";
 import { useEnteredSample } from "../checkpoints/enteredSamples";
 import type { ScoringProps } from "../checkpoints/Threshold";
 import type { Schema } from "../document/values";
-import { CopyCurl } from "../shell/CopyCurl";
+import { CopyAsCode } from "../shell/CopyAsCode";
 import { FaultScope, useFaults } from "../shell/faults";
 import { counted } from "../shell/format";
 import { Warnings } from "../shell/Message";
@@ -83,7 +83,9 @@ export function Write({ checkpoint }: ScoringProps) {
     <div className="halves">
       <Section
         title="Input"
-        actions={<CopyCurl request={{ method: "POST", path: `${scriptPath(checkpoint)}/generate`, body }} />}
+        actions={
+          <CopyAsCode request={{ method: "POST", path: `${scriptPath(checkpoint)}/generate`, body }} />
+        }
       >
         <Textarea
           label="Prompt"

@@ -5,7 +5,7 @@ import { useClipboard, useDebouncedValue } from "@mantine/hooks";
 import { IconCheck, IconCopy, IconDownload } from "@tabler/icons-react";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { ApiError, api, reply } from "../../api/client";
-import { CopyCurl } from "../../shell/CopyCurl";
+import { CopyAsCode } from "../../shell/CopyAsCode";
 import { Message } from "../../shell/Message";
 import { Empty, Loaded } from "../../shell/states";
 import { jobData, useSetup } from "../../training/setup";
@@ -61,7 +61,7 @@ function Pane() {
         >
           Download
         </Button>
-        <CopyCurl request={{ method: "POST", path: "/source", body }} />
+        <CopyAsCode request={{ method: "POST", path: "/source", body }} />
         <CloseButton size="sm" aria-label="Close the code" onClick={toggleSource} />
       </Group>
       {query.error instanceof ApiError && query.error.status === 422 ? (

@@ -8,10 +8,10 @@ import { python } from "../api/python";
 const MAX_SHOWN = 1500;
 const TITLE = "Copy as curl or Python";
 
-type CopyCurlProps = { request: Call } | { requests: Record<string, Call> };
+type CopyAsCodeProps = { request: Call } | { requests: Record<string, Call> };
 
 /** Shows an action, or several by name, as commands to copy. */
-export function CopyCurl(props: CopyCurlProps) {
+export function CopyAsCode(props: CopyAsCodeProps) {
   const calls = "request" in props ? { "The same from a terminal": props.request } : props.requests;
   return (
     <Popover width={520} position="bottom-end" shadow="md" trapFocus returnFocus>
