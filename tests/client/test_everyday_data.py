@@ -35,10 +35,10 @@ def test_codes_that_pandas_read_as_numbers_give_the_file_s_answers(bench, tmp_pa
         each["probabilities"][7] for each in expected
     ]
 
-    count = len(bench.datasets)
+    before = set(bench.datasets)
     with pytest.raises(LayersmithError, match="has only"):
         model.evaluate(frame.drop(columns="size"))
-    assert len(bench.datasets) == count
+    assert set(bench.datasets) <= before
 
 
 def test_a_number_is_a_code_only_if_it_can_be_no_other():

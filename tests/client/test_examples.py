@@ -32,9 +32,12 @@ def test_the_manual_runs_and_tells_the_score(tmp_path):
 def test_the_notebook_draws_its_run_and_ends_with_a_file_that_predicts(tmp_path, server):
     variables = {"LAYERSMITH_DATA_DIR": str(server.data_dir), "PYTHONPATH": str(ROOT)}
     variables |= dict.fromkeys(("IPYTHONDIR", "JUPYTER_DATA_DIR"), str(tmp_path / "jupyter"))
+    # Over TCP, another test could take a port between its choice and the kernel's start.
     program = (
-        "import sys, nbclient, nbformat; "
-        "nbformat.write(nbclient.execute(nbformat.read(sys.argv[1], 4), startup_timeout=600), 'done.ipynb')"
+        "import sys, nbclient, nbformat, traitlets.config; "
+        "config = traitlets.config.Config({'KernelManager': {'transport': 'ipc'}}); "
+        "done = nbclient.execute(nbformat.read(sys.argv[1], 4), startup_timeout=600, config=config); "
+        "nbformat.write(done, 'done.ipynb')"
     )
     command = [sys.executable, "-c", program, ROOT / "examples" / "notebook.ipynb"]
     subprocess.run(command, cwd=tmp_path, env=os.environ | variables, check=True)

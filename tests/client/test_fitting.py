@@ -115,21 +115,21 @@ def test_a_folder_is_sent_without_its_hidden_files(bench, tmp_path):
 
 
 def test_a_refused_job_has_the_server_s_sentence_and_leaves_nothing(bench, api, table, tmp_path):
-    counts = len(bench.datasets), len(bench.models)
+    before = {*bench.datasets, *bench.models}
     with pytest.raises(LayersmithError) as refusal:
         bench.fit(save_customers(tmp_path), "churn", model=LINEAR, epoch=3)
     sent = {"model_id": 1, "data": {"dataset_id": table.id, "target": "churn"}, "epoch": 3}
     assert (str(refusal.value), refusal.value.status) == (api.refusal("POST", "/jobs", sent), 422)
     assert refusal.value.problems[0]["code"] == "bad_request"
-    assert (len(bench.datasets), len(bench.models)) == counts
+    assert {*bench.datasets, *bench.models} <= before
 
 
 def test_a_failed_import_is_not_kept(bench, tmp_path):
     (path := tmp_path / "ragged.csv").write_text("a,b\n1,2\n3,4,5\n6,7\n")
-    count = len(bench.datasets)
+    before = set(bench.datasets)
     with pytest.raises(LayersmithError, match="3"):
         bench.upload(path, wait=0)
-    assert len(bench.datasets) == count
+    assert set(bench.datasets) <= before
     assert bench.upload(path, bad_rows="skip", gaps=[6], types={"b": "number"}).columns[0]["gaps"] == 1
 
 

@@ -199,9 +199,13 @@ def test_same_padding_of_an_even_kernel_has_its_extra_at_the_end():
             assert found.tolist() == [[np.outer(counts, counts).tolist()]]
 
 
+# Taken before any test runs, as transformers adds to the class when it first makes a model.
+MODULE_ATTRIBUTES = dir(torch.nn.Module())
+
+
 def test_any_name_will_do_for_a_layer_a_block_or_an_arg():
     words = "class None self nn F torch super range Model masked_mean Learned batch 0 1e3 - _ __x a-b a_b"
-    names = dict.fromkeys([*words.split(), "train_layer", *dir(torch.nn.Module())])
+    names = dict.fromkeys([*words.split(), "train_layer", *MODULE_ATTRIBUTES])
     blocks = {
         name: {
             "args": {arg: 1},
