@@ -13,6 +13,17 @@ REPORT_BREACHES = """addEventListener("securitypolicyviolation", (breach) =>
     console.error(`Refused by ${breach.effectiveDirective}: ${breach.blockedURI} in ${breach.sourceFile}`))"""
 
 
+def was_just_removed(address, requests):
+    """A request may be on its way while the page deletes what it is about, or stops a run, whose worker then
+    saves once more and so replaces a checkpoint."""
+    for method, asked in requests:
+        if method == "DELETE" and f"{address.partition('?')[0]}/".startswith(f"{asked.partition('?')[0]}/"):
+            return True
+        if asked.endswith(("/pause", "/cancel")) and re.search(r"/api/checkpoints/\d+/unlabelled$", address):
+            return True
+    return False
+
+
 @contextmanager
 def watched(browser, url):
     """A fresh browser profile. Leaving it fails on a console error, a breach of the content security policy
@@ -23,10 +34,16 @@ def watched(browser, url):
         permissions=["clipboard-read", "clipboard-write"],
     )
     context.set_default_timeout(PATIENCE_MS)
-    errors, addresses = [], []
-    context.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
+    errors, requests = [], []
+
+    def note(message):
+        address = message.location["url"]
+        if message.type == "error" and not ("of 404" in message.text and was_just_removed(address, requests)):
+            errors.append(f"{message.text} {address}")
+
+    context.on("console", note)
+    context.on("request", lambda request: requests.append((request.method, request.url)))
     context.on("weberror", lambda failure: errors.append(str(failure.error)))
-    context.on("request", lambda request: addresses.append(request.url))
     context.add_init_script(REPORT_BREACHES)
     bench = Workbench(context.new_page(), url)
     with context:
@@ -35,6 +52,7 @@ def watched(browser, url):
     refusals = [rf"^Failed to load resource: .*{cause}" for cause in bench.expected_refusals]
     errors = [error for error in errors if not any(re.search(refusal, error) for refusal in refusals)]
     assert not errors, errors
+    addresses = (address for _, address in requests)
     foreign = [each for each in addresses if not each.removeprefix("blob:").startswith((f"{url}/", "data:"))]
     assert not foreign, foreign
 
