@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
@@ -14,7 +14,7 @@ from layersmith.datasets import import_options, stored_dataset, upload
 from layersmith.errors import LayersmithError, warn
 from layersmith.inputs import Request, as_input, is_one_row, media_columns, requests_for
 from layersmith.progress import showing
-from layersmith.resources import UNFINISHED, Resource, polls
+from layersmith.resources import UNFINISHED, Resource, deleted_if_refused, polls
 from layersmith.scores import scores_html
 from layersmith.targets import with_answers
 from layersmith.uploads import upload_of
@@ -229,17 +229,12 @@ class Checkpoint(Resource):
             return
         reading = import_options(options, data)
         data = as_pandas(data) if target is None else with_answers(data, target, self.signature)
-        stored = stored_dataset(self._connection, data)
-        # A DataFrame's strings are read as in training, whatever its import says of them.
-        tells = not is_frame(data)
-        dataset = stored or upload(self._connection, self._as_trained(data), reading, tells=tells)
-        try:
+        with deleted_if_refused() as made:
+            if not (dataset := stored_dataset(self._connection, data)):
+                # A DataFrame's strings are read as in training, whatever its import says of them.
+                tells = not is_frame(data)
+                made.append(dataset := upload(self._connection, self._as_trained(data), reading, tells=tells))
             yield {"dataset_id": dataset.id, **options}
-        except LayersmithError as refusal:
-            if refusal.status and not stored:
-                with suppress(LayersmithError):
-                    dataset.delete()
-            raise
 
     def _repr_html_(self) -> str:
         title = f"Checkpoint {self.name or self.id}"

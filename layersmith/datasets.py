@@ -8,7 +8,7 @@ from layersmith.errors import LayersmithError, warn
 from layersmith.progress import View, showing
 from layersmith.resources import Resource
 from layersmith.uploads import upload_of
-from layersmith.values import is_frame
+from layersmith.values import is_frame, taken
 
 IMPORT_OPTIONS = (
     *("encoding", "separator", "quoting", "sheet", "header_row", "skip_lines", "unnamed_column", "prose"),
@@ -34,7 +34,7 @@ class Dataset(Resource):
 
 def import_options(arguments: Json, data: Any) -> Json:
     """Takes out of a call's arguments those that say how to import its data."""
-    options = {key: arguments.pop(key) for key in IMPORT_OPTIONS if key in arguments}
+    options = taken(arguments, IMPORT_OPTIONS)
     if options and isinstance(data, Dataset | int):
         raise ValueError(
             f"`{next(iter(options))}` says how to import data, but this dataset is stored already. "

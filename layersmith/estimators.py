@@ -18,6 +18,7 @@ from layersmith.checkpoints import Checkpoint
 from layersmith.errors import LayersmithError, warn
 from layersmith.fitted_models import FittedModel
 from layersmith.parquet import read_columns, write_columns
+from layersmith.targets import free_stem
 from layersmith.values import column_name, is_frame
 from layersmith.workbench import Effort
 
@@ -88,9 +89,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         X = self._checked(X, is_training=True)
         check_consistent_length(X, *targets)
         self._names = _feature_names(getattr(self, "feature_names_in_", ()), X.shape[1])
-        features, stem = _columns(X, self._names), "y"
-        while any(re.fullmatch(rf"{stem}\d*", name.casefold()) for name in self._names):
-            stem = f"target_{stem}"
+        features, stem = _columns(X, self._names), free_stem(self._names)
         self._targets = [f"{stem}{n}" for n in range(len(targets))] if targets[1:] else [stem]
         is_suggested = self.model is None and not (self.settings or {}).get("init_from")
         settings = {

@@ -100,9 +100,9 @@ def _array_columns(data: Any, signature: Json, connection: Connection) -> Mappin
     # A DataFrame that was made of a matrix has the columns 0, 1 and so on.
     stem = "" if all(cell["column"].isdigit() for cell in cells) else "x"
     columns = columns_of(array, stem)
-    if not all(cell["column"].removeprefix(stem).isdigit() for cell in cells) or (
-        not stem and _training_width(signature, stem, connection) is None
-    ):
+    are_numbered = all(cell["column"].removeprefix(stem).isdigit() for cell in cells)
+    width = _training_width(signature, stem, connection) if are_numbered else None
+    if not are_numbered or (not stem and width is None):
         raise ValueError(
             "This model reads columns by name, which an array lacks. Give a DataFrame or a list of rows, "
             f"with {', '.join(cell['column'] for cell in cells[:10])}{' and more' if cells[10:] else ''}."
@@ -111,7 +111,7 @@ def _array_columns(data: Any, signature: Json, connection: Connection) -> Mappin
         raise ValueError(
             f"This model takes a matrix with a row for each sample, but the shape is {array.shape}."
         )
-    if (width := _training_width(signature, stem, connection)) not in (None, len(columns)):
+    if width not in (None, len(columns)):
         raise ValueError(f"This model was trained on {width} columns, but the array has {len(columns)}.")
     return columns
 

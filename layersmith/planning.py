@@ -1,7 +1,7 @@
 """Turns the arguments of `fit` into a job as the server takes it, with its dataset and its model."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from layersmith.checkpoints import Checkpoint
@@ -10,9 +10,9 @@ from layersmith.datasets import Dataset, import_options, stored_dataset, upload
 from layersmith.errors import LayersmithError
 from layersmith.models import Model, create_model, find_model
 from layersmith.progress import View, showing
-from layersmith.resources import Resource, polls
+from layersmith.resources import Collection, deleted_if_refused, polls
 from layersmith.targets import with_target
-from layersmith.values import is_frame
+from layersmith.values import is_frame, taken
 
 _CHOICES = ("effort", "backbone", "tuning", "include")
 _LISTS = ("exclude", "include")
@@ -42,19 +42,18 @@ def planned_job(
     source, target = with_target(source, target)
     options = import_options(settings, source)
     settings |= {key: [settings[key]] for key in _LISTS if isinstance(settings.get(key), str)}
-    data = {"target": target, **settings.pop("data", {})} | _taken(settings, _DATA)
+    data = {"target": target, **settings.pop("data", {})} | taken(settings, _DATA)
     data = {key: value for key, value in data.items() if value is not None}
     data = _implied_task(source, data.get("target")) | data
-    choices = {key: value for key, value in _taken(settings, _CHOICES).items() if value is not None}
+    choices = {key: value for key, value in taken(settings, _CHOICES).items() if value is not None}
     if isinstance(start := settings.get("init_from"), Checkpoint | int | str):
         settings["init_from"] = {"checkpoint": start.id if isinstance(start, Checkpoint) else start}
     if model is None and settings.get("init_from"):
-        model = connection.get(f"/checkpoints/{settings['init_from']['checkpoint']}")["model_id"]
+        model = Collection(connection, Checkpoint)[settings["init_from"]["checkpoint"]].model_id
     if model is not None and choices:
         raise ValueError(f"`{next(iter(choices))}` chooses a suggested network, so leave out `model`.")
     network = None if model is None else find_model(connection, model)
-    made: list[Resource] = []
-    try:
+    with deleted_if_refused() as made:
         if not (dataset := stored_dataset(connection, source)):
             options["types"] = _time_as_date(source, data.get("time")) | (options.get("types") or {})
             made.append(dataset := upload(connection, source, options))
@@ -71,11 +70,6 @@ def planned_job(
                 job |= _page_start(connection, network, view)
         data = job["data"] | data | {"dataset_id": dataset.id}
         yield _merged(job, settings) | {"model_id": network.id, "data": data}
-    except LayersmithError as refusal:
-        for each in reversed(made) if refusal.status else ():
-            with suppress(LayersmithError):
-                each.delete()
-        raise
 
 
 def _time_as_date(source: Any, time: str | None) -> Json:
@@ -96,10 +90,6 @@ def _implied_task(source: Any, target: Any) -> Json:
     return {"task": "multilabel"} if holds_label_lists(source, target) else {}
 
 
-def _taken(settings: Json, keys: tuple[str, ...]) -> Json:
-    return {key: settings.pop(key) for key in keys if key in settings}
-
-
 def _merged(suggested: Json, settings: Json) -> Json:
     """Returns the settings over the suggested ones. An optimizer with no `type` changes only its keys."""
     job, optimizer = suggested | settings, settings.get("optimizer")
@@ -115,7 +105,7 @@ def _suggested(
     if "backbone" in choices:
         _fetch(connection, choices["backbone"], view)
     view.update("Choosing a network")
-    problem = {key: data.pop(key) for key in _PROBLEM if key in data}
+    problem = taken(data, _PROBLEM)
     suggestion = connection.post("/suggestions", {"dataset_id": dataset.id, **problem, **choices})
     view.tell(*suggestion["reasons"])
     if better := suggestion["recommended"]:

@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 from urllib.parse import quote
 
 from layersmith.connection import Connection, Json
+from layersmith.errors import LayersmithError
 
 UNFINISHED = ("queued", "running")
 
@@ -83,6 +85,19 @@ def polls() -> Iterator[None]:
         yield
         time.sleep(seconds)
         seconds = min(seconds * 1.3, _LAST_POLL_SECONDS)
+
+
+@contextmanager
+def deleted_if_refused() -> Iterator[list[Resource]]:
+    """Yields a list for what is stored only for one request, and deletes that if the server refuses."""
+    made: list[Resource] = []
+    try:
+        yield made
+    except LayersmithError as refusal:
+        for each in reversed(made) if refusal.status else ():
+            with suppress(LayersmithError):
+                each.delete()
+        raise
 
 
 def items_of(connection: Connection, route: str, **filters: Any) -> list[Json]:

@@ -24,7 +24,7 @@ def with_target(source: Any, target: Any) -> tuple[Any, Any]:
     if target is None or isinstance(target, str) or _are_names(target, source):
         return source, target
     source = _named(source, None)
-    targets = _columns(target, _free_stem(source))
+    targets = _columns(target, free_stem(source))
     return _joined(source, targets), _one_or_all(targets)
 
 
@@ -82,9 +82,10 @@ def _are_files(cells: Sequence[Any]) -> bool:
     )
 
 
-def _free_stem(source: Any) -> str:
+def free_stem(names: Iterable[Any]) -> str:
+    """Returns a name for a target, or for the start of several targets' names, that no column has."""
     stem = "y"
-    while any(re.fullmatch(rf"{stem}\d*", str(name).strip().lower()) for name in source):
+    while any(re.fullmatch(rf"{stem}\d*", str(name).strip().lower()) for name in names):
         stem = f"target_{stem}"
     return stem
 

@@ -9,7 +9,7 @@ import math
 import os
 import sys
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date, time
 from decimal import Decimal
 from pathlib import Path
@@ -45,6 +45,11 @@ def column_name(label: Any) -> str:
     """Returns the name under which a column arrives. The levels of a label are joined by spaces."""
     text = " ".join(map(str, label)) if isinstance(label, tuple) else str(label)
     return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def taken(arguments: dict[str, Any], keys: Iterable[str]) -> dict[str, Any]:
+    """Removes from a call's arguments those that have these keys, and returns them."""
+    return {key: arguments.pop(key) for key in keys if key in arguments}
 
 
 def plain(value: Any) -> Any:

@@ -13,6 +13,7 @@ from layersmith.models import Model
 from layersmith.planning import planned_job
 from layersmith.resources import Collection
 from layersmith.servers import LocalServer, RemoteServer
+from layersmith.values import taken
 
 Network = Model | Mapping[str, Any] | int | str | os.PathLike[str]
 Effort = Literal["quick", "good", "best"]
@@ -101,7 +102,7 @@ class Workbench:
 
         `settings` may also hold the sweep's own options, such as `sampler`. `seed` seeds both.
         """
-        options = {key: settings.pop(key) for key in _SWEEP_OPTIONS if key in settings}
+        options = taken(settings, _SWEEP_OPTIONS)
         with planned_job(self._connection, dataset, target, model, settings) as job:
             body = {"job": job, "space": space, "trials": trials, "seed": job.get("seed", 0), **options}
             return Sweep(self._connection, self._connection.post("/sweeps", body))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
-from app.exporting.raw.model import NETWORK
+from app.exporting.raw.model import NETWORK, unlike
 from app.learning.recipe import Recipe
 from engine.formats.onnx_export.builder import with_inner_nodes
 from engine.kernels.dtypes import Array
@@ -19,10 +19,7 @@ class NetworkPorts:
         public = {each.name for each in (*model.graph.input, *model.graph.output)}
 
         def value(layer: str) -> str:
-            name = NETWORK + layer
-            while name in public:  # It gave way to a column of that name.
-                name = f"_{name}"
-            return name
+            return unlike(NETWORK + layer, public, "_")  # It gives way to a column of that name.
 
         self._encoders = (preprocessing := recipe.for_rows(None)).inputs
         self.inputs = {name: value(name) for name in preprocessing.inputs}

@@ -109,12 +109,12 @@ def _network(
 def _finished(g: RawGraph, weights: list[StreamedTensor]) -> RawModel:
     inputs = [*g.inputs.values()]
     # An input always has its column's name, so whatever else has that name gives way.
-    outputs = [replace(port, name=_unlike(port.name, g.inputs, "output_")) for port in g.outputs]
+    outputs = [replace(port, name=unlike(port.name, g.inputs, "output_")) for port in g.outputs]
     public = {port.value: port.name for port in (*inputs, *outputs)}
     taken = set(public.values())
 
     def final(name: str) -> str:
-        return public[name] if name in public else _unlike(name, taken, "_")
+        return public[name] if name in public else unlike(name, taken, "_")
 
     graph = helper.make_graph(g.nodes, "model", [], [], g.constants)
     _rename(graph, final)
@@ -129,7 +129,8 @@ def _finished(g: RawGraph, weights: list[StreamedTensor]) -> RawModel:
     return RawModel(model, [replace(tensor, name=final(tensor.name)) for tensor in weights], g.files)
 
 
-def _unlike(name: str, taken: Container[str], prefix: str) -> str:
+def unlike(name: str, taken: Container[str], prefix: str) -> str:
+    """Returns the name, with the prefix before it as often as it takes to be none of those `taken`."""
     while name in taken:
         name = prefix + name
     return name
